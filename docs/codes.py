@@ -1,18 +1,18 @@
-"""Writes `docs/codes.md` from the catalogue: `python -m docs.codes`."""
+"""Writes `docs/reference/codes.md` from the catalogue: `python -m docs.codes`."""
 
 from itertools import groupby
 from pathlib import Path
 
 from edgeprof.codes import Entry, catalogue
 
-PAGE = Path(__file__).with_suffix(".md")
+PAGE = Path(__file__).parent / "reference" / "codes.md"
 _HEAD = """\
 <!-- Written by `python -m docs.codes` from src/edgeprof/codes.toml. -->
 # Doubts, findings and notes
 
 Each has a stable `code`, and a message that gives the particulars.
 
-- A [doubt](verdicts.md#doubts) says that a figure cannot be acted on. Those that were found while
+- A [doubt](../concepts/verdicts.md#doubts) says that a figure cannot be acted on. Those that were found while
   measuring or reading a file are among the notes too.
 - A [finding](findings.md) names something that costs time.
 - A note says why a figure is missing or needs care.

@@ -123,7 +123,7 @@ class Desk:
         (path / "net_per-layer.csv").write_text(test_vela.HEADER + "".join(test_vela.ROWS))
 
     def probes(self, path):
-        path.write_text(blocks(ROOT / "docs" / "telemetry.md", "toml")[0], encoding="utf-8")
+        path.write_text(blocks(ROOT / "docs/guides/telemetry.md", "toml")[0], encoding="utf-8")
 
 
 _KINDS = {

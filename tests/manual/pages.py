@@ -8,7 +8,7 @@ from pathlib import Path
 from edgeprof.discovery import discover
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 COMMANDS = discover("edgeprof.cli.commands", "COMMAND")
 
 

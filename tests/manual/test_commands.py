@@ -189,7 +189,7 @@ class TestOverAdbAndSsh:
 
 
 def test_the_python_example(run, desk, capsys):
-    [example] = (b for b in blocks(ROOT / "docs" / "running.md", "python") if "edgeprof" in b)
+    [example] = (b for b in blocks(ROOT / "docs/guides/profile.md", "python") if "edgeprof" in b)
     desk.lay_out(("show", "profile.json", "--model", "model.onnx"))
 
     with short_rounds():

@@ -24,7 +24,7 @@ from edgeprof.targets.base import Target
 
 PERF_TEST_ROUTE = (
     "build onnxruntime_perf_test for the device and pass it as --set runtime=PATH; it needs no "
-    "runner, and gives rounds, profiles and layers too (docs/runtimes.md)"
+    "runner, and gives rounds, profiles and layers too (docs/reference/runtimes.md)"
 )
 TEST_MODEL = "self-test.onnx"
 _ONNXRUNTIME = re.compile(r"libonnxruntime\.so(\.\d+)*")
