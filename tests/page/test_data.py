@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from edgeprof.api.analysing import summarized
 from edgeprof.capture import eprof
-from edgeprof.views.html import data
-from edgeprof.views.html.data import keep_longest, keep_peaks, page_data
+from edgeprof.views.html import timeline
+from edgeprof.views.html.data import page_data
+from edgeprof.views.html.thinning import keep_longest, keep_peaks
 from tests.page import captures
 from tests.support.cli import edgeprof
 
@@ -38,7 +39,7 @@ def capture_data(capture):
 
 
 def test_one_high_reading_survives_in_a_long_recording(monkeypatch):
-    monkeypatch.setattr(data, "READING_LIMIT", 130)
+    monkeypatch.setattr(timeline, "READING_LIMIT", 130)
 
     counters = capture_data(captures.recording(seconds=60))["timeline"]["counters"]
 
@@ -48,7 +49,7 @@ def test_one_high_reading_survives_in_a_long_recording(monkeypatch):
 
 
 def test_too_many_spans_are_cut_to_whole_runs_with_the_slowest(monkeypatch):
-    monkeypatch.setattr(data, "SPAN_LIMIT", 100)
+    monkeypatch.setattr(timeline, "SPAN_LIMIT", 100)
 
     spans = capture_data(captures.profile(runs=90))["timeline"]["spans"]
 

@@ -10,7 +10,7 @@ from edgeprof import InputError, load, summarize
 from edgeprof.capture import Capture, Event, Manifest, Table, eprof
 from edgeprof.capture.database import connect
 from edgeprof.views.exports.perfetto import trace_chunks, write_trace
-from edgeprof.views.html.data import timeline
+from edgeprof.views.html.timeline import timeline
 from tests.telemetry.boards import notes, values
 from tests.telemetry.texts import command, job, read, stream, subcommand, trace
 

@@ -1,7 +1,6 @@
 """What the page's scripts receive: the results as `--json` prints them, and raw series."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -15,27 +14,19 @@ from edgeprof.analysis.pair import Summarized
 from edgeprof.analysis.results.comparison import Comparison
 from edgeprof.analysis.results.judgements import cautions
 from edgeprof.analysis.results.summary import Summary
-from edgeprof.capture import Capture, Run, Table
+from edgeprof.capture import Run, Table
 from edgeprof.capture.samples import ARM_ISAS, X86_ISAS, isa_title, short_name
-from edgeprof.capture.series import SeriesStore, series_of
-from edgeprof.capture.table import groups
-from edgeprof.capture.telemetry import NOT_TIMED, PROCESS_MEMORY
 from edgeprof.codes import catalogue
 from edgeprof.probes import arm_nx
 from edgeprof.version import VERSION
+from edgeprof.views.html.thinning import keep_peaks
+from edgeprof.views.html.timeline import known, timeline
 
-# For a whole page, which its captures share.
-SPAN_LIMIT = 60_000
-EVENT_LIMIT = 30_000
-READING_LIMIT = 120_000
-RUN_LIMIT = 20_000
 # A language model has a shape for each token, and each shape repeats every operator.
 _SHAPE_OPERATOR_LIMIT = 40_000
 
 _POINT_LIMIT = 3_000  # For each phase of each capture.
 _MOST_BINS = 60
-
-Series = dict[str, Any]
 
 
 def page_data(captures: Sequence[Summarized], comparisons: Sequence[Comparison]) -> dict[str, Any]:
@@ -117,10 +108,10 @@ def _runs_as_counted(summarized: Summarized) -> Table[Run]:
 
 
 def _latency_series(runs: Table[Run], counted_phase: str | None) -> dict[str, Any] | None:
-    runs = runs.where(_known(runs.column("duration_ns")))
+    runs = runs.where(known(runs.column("duration_ns")))
     if len(runs) < 2:
         return None
-    has_clock = bool(_known(runs.column("start_ns")).all())
+    has_clock = bool(known(runs.column("start_ns")).all())
     order = runs.column("start_ns" if has_clock else "id").astype(np.int64)
     origin_ns = int(order.min())
     position = (order - origin_ns) / 1e9 if has_clock else order + 1
@@ -159,156 +150,3 @@ def _histogram(duration_us: NDArray[np.float64]) -> dict[str, Any] | None:
         "counts": counts.tolist(),
         "beyond": len(duration_us) - len(near),
     }
-
-
-# The raw series on one axis, in microseconds since the capture's first time. Each carries its
-# `total`, so that the page can say when it shows a part.
-
-
-def timeline(capture: Capture, runs: Table[Run], share: float) -> Series | None:
-    """`share` is this capture's part of the page's limits."""
-    placed = runs.where(_known(runs.column("start_ns")) & _known(runs.column("duration_ns")))
-    counters = series_of(capture.counters)
-    times = (
-        placed.column("start_ns"),
-        capture.spans.column("start_ns"),
-        capture.events.column("start_ns"),
-        np.array(counters.extent_ns()),
-    )
-    if not any(len(column) for column in times):
-        return None
-
-    # Telemetry on a clock of its own starts at zero too, and the page says so.
-    has_own_clock = capture.manifest.facts.telemetry_clock is not None
-    telemetry_origin_ns = origin_ns = _earliest(times)
-    if has_own_clock:
-        process = [counters.read(key).times_ns for key in counters if key[0] == PROCESS_MEMORY]
-        signals = np.array(counters.extent_ns(without=PROCESS_MEMORY))
-        events = capture.events.where(capture.events.column("name") != NOT_TIMED)
-        telemetry_origin_ns = _earliest([events.column("start_ns"), signals])
-        origin_ns = _earliest([*times[:2], *process])
-        capture = replace(capture, events=events)
-    return {
-        "has_own_clock": has_own_clock,
-        "runs": _slices(placed, ("id", "phase"), origin_ns, int(RUN_LIMIT * share)),
-        "spans": _spans(capture, origin_ns, int(SPAN_LIMIT * share)),
-        "events": _events(capture, telemetry_origin_ns, int(EVENT_LIMIT * share)),
-        "counters": _counters(
-            counters, (origin_ns, telemetry_origin_ns), int(READING_LIMIT * share)
-        ),
-    }
-
-
-def _earliest(columns: Sequence[NDArray[Any]]) -> int:
-    return min((int(column.min()) for column in columns if len(column)), default=0)
-
-
-def _microseconds(nanoseconds: NDArray[Any]) -> list[float]:
-    return list((nanoseconds.astype(np.int64) / 1e3).tolist())
-
-
-def _slices(table: Table[Any], fields: tuple[str, ...], origin_ns: int, limit: int) -> Series:
-    starts = table.column("start_ns").astype(np.int64)
-    durations = table.column("duration_ns").astype(np.int64)
-    # The longer of two that start together comes first: it holds the other.
-    order = np.lexsort((-durations, starts))
-    kept = order[keep_longest(durations[order], limit)]
-    shown = table.where(kept)
-    return {
-        "total": len(starts),
-        "start_us": _microseconds(starts[kept] - origin_ns),
-        "duration_us": _microseconds(durations[kept]),
-        **{field: shown.column(field).tolist() for field in fields},
-    }
-
-
-def _spans(capture: Capture, origin_ns: int, limit: int) -> Series:
-    spans = capture.spans
-    shown = spans
-    if len(spans) > limit:
-        chosen = _runs_to_show(spans.column("run"), spans.column("self_ns"), limit)
-        shown = spans.where(np.isin(spans.column("run"), chosen))
-    fields = ("operator", "run", "thread")
-    return _slices(shown, fields, origin_ns, limit) | {"total": len(spans)}
-
-
-def _runs_to_show(run: NDArray[Any], self_ns: NDArray[Any], limit: int) -> NDArray[Any]:
-    """Whole runs, since a thinned run misleads: the slowest and fastest of each stretch."""
-    ids, position, sizes = np.unique(run, return_inverse=True, return_counts=True)
-    totals = np.bincount(position, weights=self_ns)
-    room = limit // int(sizes.max())
-    return np.asarray(ids[keep_peaks(totals, room) if room >= 4 else [totals.argmax()]])
-
-
-def _events(capture: Capture, origin_ns: int, limit: int) -> list[Series]:
-    events = capture.events
-    tracks = groups(events.column("track"))
-    fields = ("name", "process", "attributes")
-    allowed = _fair_limit([len(rows) for rows in tracks.values()], limit)
-    return [
-        {"track": track, **_slices(events.where(rows), fields, origin_ns, allowed)}
-        for (track,), rows in tracks.items()
-    ]
-
-
-def _counters(counters: SeriesStore, origins_ns: tuple[int, int], limit: int) -> list[Series]:
-    """The origins are those of the runs' clock and of the telemetry's."""
-    allowed = _fair_limit(list(map(counters.count, counters)), limit)
-    series = []
-    for name, track, unit in counters:
-        times, values = counters.read((name, track, unit))
-        origin_ns = origins_ns[name != PROCESS_MEMORY]
-        ordered = np.flatnonzero(np.isfinite(values))
-        kept = ordered[keep_peaks(values[ordered], allowed)]
-        if len(kept):
-            series.append(
-                {
-                    "name": name,
-                    "track": track,
-                    "unit": unit,
-                    "total": len(ordered),
-                    "time_us": _microseconds(times[kept] - origin_ns),
-                    "value": values[kept].tolist(),
-                }
-            )
-    return series
-
-
-def _fair_limit(sizes: list[int], limit: int) -> int:
-    """The most that one series may keep, when short ones leave their room to long ones."""
-    for position, size in enumerate(sorted(sizes)):
-        each = limit // (len(sizes) - position)
-        if size > each:
-            return max(each, 4)
-        limit -= size
-    return max(sizes, default=0)
-
-
-# Thinning long series without losing their peaks.
-
-
-def keep_peaks(values: NDArray[Any], limit: int) -> NDArray[np.intp]:
-    """Positions of at most `limit` values: both ends, and each stretch's lowest and highest."""
-    count = len(values)
-    if count <= limit:
-        return np.arange(count)
-    stretch = -(-count // max(1, (limit - 2) // 2))
-    padded = np.pad(values, (0, -count % stretch), mode="edge").reshape(-1, stretch)
-    starts = np.arange(len(padded)) * stretch
-    peaks = (starts + padded.argmin(axis=1), starts + padded.argmax(axis=1))
-    return np.unique(np.concatenate([[0, count - 1], *peaks]))
-
-
-def keep_longest(durations: NDArray[Any], limit: int) -> NDArray[np.intp]:
-    """Positions of at most `limit` items: the longest of each stretch."""
-    count = len(durations)
-    if count <= limit:
-        return np.arange(count)
-    stretch = -(-count // max(1, limit))
-    padded = np.pad(durations, (0, -count % stretch), mode="edge").reshape(-1, stretch)
-    return np.asarray(np.arange(len(padded)) * stretch + padded.argmax(axis=1))
-
-
-def _known(column: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which entries of an optional column have a value."""
-    return np.asarray(np.not_equal(column, np.array(None)), dtype=bool)
