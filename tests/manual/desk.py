@@ -72,15 +72,19 @@ class Desk:
     def lay_out(self, words):
         """In the working folder."""
         for path in files_named(words):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            kinds = (make for pattern, make in _KINDS.items() if path.match(pattern))
-            make = next(kinds, None)
-            assert make, f"add a way to make {path} to {__name__}"
-            if not path.exists():
-                make(self, path)
+            assert self.provide(path), f"add a way to make {path} to {__name__}"
         for name in re.findall(r"\./([\w-]+) ", " ".join(words) + " "):
             if not os.path.exists(name):
                 executable(Path(name), "echo mean: 2.5 ms")
+
+    def provide(self, name):
+        """Makes the file if it is of a known kind, and says whether it is."""
+        path = Path(name)
+        make = next((make for pattern, make in _KINDS.items() if path.match(pattern)), None)
+        if make and not path.exists() and not path.is_absolute():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            make(self, path)
+        return bool(make)
 
     def capture(self, path):
         shutil.copy(self.store / "results" / "threads=1.eprof", path)

@@ -3,28 +3,21 @@
 import os
 import re
 import shlex
-import webbrowser
-from pathlib import Path
 
 import pytest
 
 from edgeprof.cli.parser import build_parser, parse
-from edgeprof.measure import device_check
 from edgeprof.runtimes.onnxruntime import builds
 from tests.lab import arm, lab_folder
 from tests.lab.devices import AdbDevice, SshDevice, started
-from tests.manual.desk import Desk, executable
-from tests.manual.pages import ROOT, blocks, shown_commands
+from tests.manual.pages import shown_commands, shown_lines
 from tests.nx.android import Phone
 from tests.nx.sdk import emulator  # noqa: F401
 from tests.nx.synthetic import write_capture
 from tests.nx.test_linux_targets import LAYER
 from tests.programs import stand_ins
-from tests.runner.conversation import LOCAL_LIBRARY, on_linux_x86_64
-from tests.runner.elf_files import archive
-from tests.support.cli import edgeprof
+from tests.runner.conversation import on_linux_x86_64
 from tests.support.models import perceptron
-from tests.targets.short_rounds import short_rounds
 
 pytestmark = on_linux_x86_64
 
@@ -42,63 +35,18 @@ PLACES = {
     "llama.cpp": r"\.gguf",
     "here": r"",
 }
+MARKED = {line.words for line in shown_lines() if line.is_marked}
 
 
 def place_of(words):
-    return next(place for place, pattern in PLACES.items() if re.search(pattern, " ".join(words)))
+    place = next(place for place, pattern in PLACES.items() if re.search(pattern, " ".join(words)))
+    return "real hardware" if place == "here" and words in MARKED else place
 
 
 def commands_for(place):
     chosen = [words for words in shown_commands() if place_of(words) == place]
     assert chosen, f"the manual has no command for {place}"
     return pytest.mark.parametrize("words", chosen, ids=shlex.join)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def only_the_labs_devices(tmp_path_factory):
-    """A new command that `PLACES` does not know must not reach a real phone or host."""
-    folder = tmp_path_factory.mktemp("refusing")
-    for name in ("adb", "ssh"):
-        executable(folder / name, "exit 1")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(folder), prepend=os.pathsep)
-        yield
-
-
-@pytest.fixture(scope="module")
-def desk(tmp_path_factory):
-    return Desk(tmp_path_factory.mktemp("store"))
-
-
-@pytest.fixture(scope="module")
-def wheel(desk):
-    return archive(
-        desk.store / "official.whl", {"capi/libonnxruntime.so": LOCAL_LIBRARY.read_bytes()}
-    )
-
-
-@pytest.fixture
-def run(desk, wheel, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("EDGEPROF_CACHE", str(desk.store / "cache"))
-    monkeypatch.setattr(builds, "official_wheel", lambda *abi: wheel)
-    monkeypatch.setattr(webbrowser, "open", lambda url: True)
-    monkeypatch.setattr(device_check, "ROUNDS", 1)
-
-    def run(words, *more):
-        desk.lay_out(words)
-        if words[0] == "record" and "--" not in words:
-            more = (*more, "--duration", 0.3)
-        if "--sustain" in words:
-            more = (*more, "--sustain", 1)
-        with short_rounds():
-            outcome = edgeprof(*words, *more)
-        # One round cannot decide a gate, and this machine has no accelerator.
-        expected = 4 if "--fail-slower" in words else 1 if "--fail-fallback" in words else 0
-        assert outcome.status == expected, outcome.stderr
-        assert outcome.stdout or "wrote" in outcome.stderr
-
-    return run
 
 
 @commands_for("here")
@@ -109,6 +57,12 @@ def test_on_this_machine(run, words):
 @commands_for("real hardware")
 def test_what_needs_real_hardware_parses(words):
     assert parse(build_parser(), list(words)).execute
+
+
+def test_what_is_only_parsed_is_marked_in_the_manual():
+    unmarked = [line for line in shown_lines() if not line.is_marked and line.page != "--help"]
+
+    assert [line for line in unmarked if place_of(line.words) == "real hardware"] == []
 
 
 @pytest.mark.lab("perf")
@@ -186,14 +140,3 @@ class TestOverAdbAndSsh:
     @commands_for("adb or ssh")
     def test_command(self, run, words):
         run([re.sub(r"^cpus=\d.*", "cpus=0", word) for word in words])  # The lab may have few.
-
-
-def test_the_python_example(run, desk, capsys):
-    [example] = (b for b in blocks(ROOT / "docs/guides/profile.md", "python") if "edgeprof" in b)
-    desk.lay_out(("show", "profile.json", "--model", "model.onnx"))
-
-    with short_rounds():
-        exec(example, {})
-
-    assert "threads=2" in capsys.readouterr().out
-    assert not Path("edgeprof-results").exists()

@@ -1,0 +1,104 @@
+"""The manual's Python and SQL run, and no block or command escapes the tests."""
+
+import ast
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.manual.pages import (
+    MARK,
+    PAGES,
+    ROOT,
+    all_blocks,
+    blocks,
+    name_of,
+    script_lines,
+    shell_lines,
+)
+from tests.runner.conversation import on_linux_x86_64
+from tests.targets.short_rounds import short_rounds
+
+RUN = {"sh", "powershell", "yaml", "python", "sql"}
+NOT_RUN = {"text", "json", "toml", "csv", "markdown", "c"}
+# Installing is not repeated for the manual. Each step is here with the script that does the same
+# in CI, and the words by which it does.
+OTHER_PROGRAMS = {
+    r"-m venv|^(\.|source) \S+/activate": (".ci/run", "-m venv"),
+    r"pip install": (".ci/check-wheel", "pip install"),
+    r"^hf download": ("tests/lab/install.d/hub-models.sh", "hf_hub_download"),
+    r"^micromamba create|^export (LD_LIBRARY_PATH|VK_)": ("tests/lab/install.d/nx.sh", "lavapipe"),
+    r"npm ci": (".ci/lint-js", "npm ci"),
+    r"--install-extension": ("tests/editor/workbench.py", "--install-extension"),
+    r"tests/lab/install\.sh": (".ci/run", "tests/lab/install.sh"),
+    r"-m pytest": (".ci/run", "-m pytest"),
+    r"-m docs\.generate": ("tests/manual/test_pages.py", "generate"),
+    r"^(git clone|cd) ": (".ci/run", "cd "),
+}
+
+
+def pages_with(language):
+    return pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, language)], ids=name_of)
+
+
+def test_every_block_names_a_known_language():
+    languages = [(name_of(page), language) for page in PAGES for language, _ in all_blocks(page)]
+
+    assert [each for each in languages if each[1] not in RUN | NOT_RUN] == []
+
+
+def test_every_other_program_is_marked_or_run_by_ci():
+    others = [line for line in shell_lines("sh") if not line.words and not line.is_marked]
+
+    assert [
+        line for line in others if not any(re.search(step, line.text) for step in OTHER_PROGRAMS)
+    ] == []
+    for step, (script, words) in OTHER_PROGRAMS.items():
+        if any(re.search(step, line.text) for line in others):
+            assert words in (ROOT / script).read_text(encoding="utf-8")
+
+
+def test_every_extra_that_the_manual_installs_exists():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+
+    named = ",".join(re.findall(r"(?:edgeprof|\.|\.whl)\[([\w,]+)\]", text)).split(",")
+
+    assert "cpu" in named
+    assert set(named) <= set(project["optional-dependencies"])
+
+
+def test_a_mark_covers_the_lines_up_to_an_empty_one():
+    script = "edgeprof a\n# Needs hardware: an NPU.\nedgeprof b \\\n  c > d\n\nx | edgeprof e $F\n"
+
+    assert [(line.words, line.is_marked) for line in script_lines(script, "")] == [
+        (("a",), False),
+        (("b", "c"), True),
+        (("e", "value"), False),
+    ]
+
+
+@on_linux_x86_64
+@pages_with("python")
+def test_python_runs(page, desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks(page, "python"):
+        tree = ast.parse(block)
+        if MARK.match(block):
+            continue
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                desk.provide(node.value)
+        with short_rounds():
+            exec(block, names)
+
+    assert not Path("edgeprof-results").exists()
+
+
+@on_linux_x86_64
+def test_sql_runs(run):
+    for page in PAGES:
+        for block in blocks(page, "sql"):
+            run(("query", "results", block))
