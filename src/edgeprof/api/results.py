@@ -10,11 +10,15 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from edgeprof import interrupts, progress
+from edgeprof.analysis.compare.best import with_best
 from edgeprof.analysis.compare.comparison import compare_sweep, refusal
 from edgeprof.analysis.limits import inapplicable
 from edgeprof.analysis.pair import Pair, Summarized
 from edgeprof.analysis.results.comparison import Comparison
+from edgeprof.analysis.results.judgements import Refusal
 from edgeprof.analysis.results.summary import Summary
 from edgeprof.api.analysing import (
     gated,
@@ -78,24 +82,28 @@ def analyse(
     captures: Sequence[Capture], *, warmup: int | None = None, gates: Gates = _NO_GATES
 ) -> Results:
     analysed = summarized_with_labels(captures, warmup)
-    comparisons = []
+    comparisons, refusals = [], {}
     for baseline, *candidates in _comparable_groups(analysed):
-        pairs = [Pair(baseline, one) for one in candidates]
-        refusals = [refusal(pair) for pair in pairs]
-        for refused in filter(None, refusals):
-            progress.say(f"{refused.message}; each is shown by itself")
-        comparisons += compare_sweep([p for p, no in zip(pairs, refusals, strict=True) if not no])
+        pairs = []
+        for one in candidates:
+            if refused := refusal(pair := Pair(baseline, one)):
+                progress.say(f"{refused.message}; each is shown by itself")
+                refusals[one.summary.label] = Refusal(
+                    baseline=baseline.summary.label, message=refused.message, hint=refused.hint
+                )
+            else:
+                pairs.append(pair)
+        comparisons += compare_sweep(pairs)
     outputs = {each.candidate: each.outputs for each in comparisons}
     generates = any(one.summary.generation for one in analysed)
     error = inapplicable(gates.bounds, compares=bool(comparisons), generates=generates)
-    return Results(
-        tuple(
-            replace(one, summary=gated_summary(one, gates, outputs.get(one.summary.label)))
-            for one in analysed
-        ),
-        tuple(gated(each, gates) for each in comparisons),
-        errors=(error,) if error else (),
-    )
+    sides = []
+    for one in analysed:
+        summary = gated_summary(one, gates, outputs.get(one.summary.label))
+        summary = msgspec.structs.replace(summary, refusal=refusals.get(summary.label))
+        sides.append(replace(one, summary=summary))
+    comparisons = with_best([gated(each, gates) for each in comparisons], sides)
+    return Results(tuple(sides), tuple(comparisons), errors=(error,) if error else ())
 
 
 def held_in_memory(capture: Capture) -> Capture:

@@ -104,7 +104,7 @@ def _compare(pair: Pair, estimate: Estimate | None, alpha: float) -> Comparison:
         memory=memory_change(pair, doubted, alpha),
         load=load_change(pair, doubted, alpha),
         unit=baseline.unit if has_costs else "us",
-        shapes=tuple(_shape_changes(pair, alpha)),
+        shapes=tuple(_shape_changes(pair, doubted, alpha)),
         outputs=compare_outputs(pair),
         sampling=compare_sampling(pair),
         differences=differences(pair),
@@ -200,14 +200,17 @@ def _changes_by(
     return sorted(changes, key=lambda change: -abs(change[2] - change[1]))
 
 
-def _shape_changes(pair: Pair, alpha: float) -> Iterator[ShapeChange]:
+def _shape_changes(pair: Pair, doubted: Sequence[Doubt], alpha: float) -> Iterator[ShapeChange]:
     candidates = {shape.shapes: shape for shape in pair.candidate.summary.shapes}
     for shape in pair.baseline.summary.shapes:
         if other := candidates.get(shape.shapes):
             speedup, latency_us = unpaired_speedup(shape.latency, other.latency)
             if estimate := paired_estimate(pair, shape.shapes):
                 speedup = paired_speedup(estimate, alpha)
-            yield ShapeChange(shapes=shape.shapes, latency_us=latency_us, speedup=speedup)
+            verdict = verdict_of(speedup, doubted)
+            yield ShapeChange(
+                shapes=shape.shapes, latency_us=latency_us, speedup=speedup, verdict=verdict
+            )
 
 
 # What else is not the same on the two sides of a comparison.

@@ -132,9 +132,12 @@ class CategoryChange(Struct, frozen=True, kw_only=True):
 
 
 class ShapeChange(Struct, frozen=True, kw_only=True):
+    """The runs of both sides that had one set of input shapes."""
+
     shapes: str
     latency_us: Sides
     speedup: Speedup
+    verdict: Verdict
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -143,6 +146,15 @@ class Difference(Struct, frozen=True, kw_only=True):
     what: str
     baseline: str | None
     candidate: str | None
+
+
+class Best(Struct, frozen=True, kw_only=True):
+    """The fastest variant of a sweep that has no broken output, no doubt and no failed gate."""
+
+    label: str | None  # It may be the baseline. None where the variants cannot be ranked.
+    message: str
+    tied: tuple[str, ...] = ()  # The variants that the intervals do not show to be slower.
+    ruled_out: dict[str, str] = {}  # Those that cannot be best, each with the reason.
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -157,6 +169,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     doubts: tuple[Doubt, ...] = ()
     gate: Gate | None = None
     limits: tuple[Limit, ...] = ()
+    best: Best | None = None  # In a sweep; the same for all comparisons with this baseline.
     generation: GenerationChange | None = None
     memory: ProcessChange | None = None  # Of the peak, in bytes.
     load: ProcessChange | None = None  # In microseconds.

@@ -37,6 +37,14 @@ def cautions(notes: Iterable[Note], doubts: Iterable[Doubt]) -> list[Note]:
     return [note for note in notes if note.headline and note.code not in doubted]
 
 
+class Refusal(Struct, frozen=True, kw_only=True):
+    """Why a capture was not compared with the baseline."""
+
+    baseline: str
+    message: str
+    hint: str | None
+
+
 GateResult = Literal["passed", "failed", "undecided"]
 WORST_FIRST: tuple[GateResult, ...] = ("failed", "undecided", "passed")
 

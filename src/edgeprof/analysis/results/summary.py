@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from edgeprof.analysis.results.judgements import Doubt, Finding, Gate, Limit
+from edgeprof.analysis.results.judgements import Doubt, Finding, Gate, Limit, Refusal
 from edgeprof.analysis.results.memory import Memory
 from edgeprof.analysis.results.sampling import FunctionShare, Sampling
 from edgeprof.analysis.results.telemetry import CounterSummary, EventSummary, Telemetry
@@ -312,6 +312,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     doubts: tuple[Doubt, ...] = ()
     gate: Gate | None = None  # From `--fail-fallback`.
     limits: tuple[Limit, ...] = ()  # From `--max` and `--min`.
+    refusal: Refusal | None = None  # From `run` and `report`, where it could not be compared.
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
 
