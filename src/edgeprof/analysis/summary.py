@@ -14,7 +14,7 @@ from edgeprof.analysis.generation import Steps, realtime_of, summarize_generatio
 from edgeprof.analysis.memory import with_memory
 from edgeprof.analysis.results.summary import Figure, Latency, ShapeSummary, Summary
 from edgeprof.analysis.sampling import summarize_sampling
-from edgeprof.analysis.work import model_work
+from edgeprof.analysis.work import as_run, model_work
 from edgeprof.capture import Capture, Note
 from edgeprof.capture.memory import MEMORY_PREFIX
 from edgeprof.capture.samples import PMU_PREFIX
@@ -38,7 +38,9 @@ def summarize(capture: Capture, warmup: int | None = None) -> Summary:
     stated = latency.stated_figures(capture)
     runs, latency_figures = latency.summarize_latency(capture, counted)
     total, remainder, profiled_run_us = _totals(capture, counted, costs)
-    listed = operators.operator_costs_listed(capture, costs, profiled_run_us, figures)
+    listed = operators.operator_costs_listed(
+        as_run(capture, counted.profiled), costs, profiled_run_us, figures
+    )
     steps = Steps(capture, warmup)
     listed = those_run(listed) if steps.counted else listed
     realtime = realtime_of(steps, latency.latency_runs(capture, counted))
@@ -165,7 +167,9 @@ def _of_each_shape(
         costs = operator_costs(capture, alike.profiled)
         runs, latency_figures = latency.summarize_latency(capture, alike)
         total, remainder, profiled_run_us = _totals(capture, alike, costs)
-        listed = operators.operator_costs_listed(capture, costs, profiled_run_us, {})
+        listed = operators.operator_costs_listed(
+            as_run(capture, alike.profiled), costs, profiled_run_us, {}
+        )
         yield ShapeSummary(
             shapes=shapes,
             runs=runs,
@@ -175,6 +179,7 @@ def _of_each_shape(
             profiled_run_us=profiled_run_us,
             operators=listed,
             types=() if costs.queueing else operators.by_type(listed),
+            work=model_work(listed, capture.manifest.facts, total if costs.unit == "us" else None),
         )
 
 

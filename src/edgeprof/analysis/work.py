@@ -1,11 +1,53 @@
 """Totals of MACs and bytes, for a whole model and for each operator type."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from operator import mul
 from typing import Any
 
+import msgspec
+import numpy as np
+
+from edgeprof.analysis.counted_runs import RunIds
 from edgeprof.analysis.results.summary import ModelWork, OperatorCost, TypeWork, Work
+from edgeprof.capture import Capture, Operator, Table
 from edgeprof.capture.facts import Facts
+from edgeprof.capture.shapes import on_shapes
+from edgeprof.capture.table import groups
+
+
+def as_run(capture: Capture, runs: RunIds) -> Capture:
+    """With the operators' shapes and work in those runs. Over several shapes, work is the mean."""
+    if not any(capture.operators.column("by_shapes")):
+        return capture
+    spans = capture.spans.where(np.isin(capture.spans.column("run"), runs))
+    ran, labels = spans.column("operator"), capture.runs.column("shapes")[spans.column("run")]
+    calls = {
+        shapes: np.bincount(ran[rows], minlength=len(capture.operators))
+        for (shapes,), rows in groups(labels).items()
+    }
+    operators = (
+        _mean_call(op, {shapes: int(own[op.id]) for shapes, own in calls.items() if own[op.id]})
+        for op in capture.operators
+    )
+    return replace(capture, operators=Table(Operator, operators))
+
+
+def _mean_call(operator: Operator, calls: Mapping[str, int]) -> Operator:
+    """`calls` is how often it ran on each set of input shapes."""
+    if not operator.by_shapes or not calls:
+        return operator
+    versions = [on_shapes(operator, shapes) for shapes in calls]
+    changes: dict[str, Any] = {}
+    for name in ("input_shapes", "output_shapes"):
+        seen = {getattr(each, name) for each in versions}
+        changes[name] = seen.pop() if len(seen) == 1 else None
+    for name in ("macs", "activation_bytes"):
+        figures = [getattr(each, name) for each in versions]
+        total = None if None in figures else sum(map(mul, figures, calls.values()))
+        changes[name] = None if total is None else round(total / sum(calls.values()))
+    return msgspec.structs.replace(operator, **changes)
 
 
 def model_work(

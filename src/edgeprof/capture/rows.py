@@ -34,6 +34,16 @@ class Run(Struct, frozen=True, kw_only=True, gc=False):
     sound_s: float | None = None  # With `--realtime`: how much sound it took in or gave out.
 
 
+class OnShapes(Struct, frozen=True, kw_only=True):
+    """An operator's own shapes and work in the runs that had one set of input shapes."""
+
+    shapes: str  # As in `Run`.
+    input_shapes: tuple[Shape, ...] | None = None
+    output_shapes: tuple[Shape, ...] | None = None
+    macs: int | None = None
+    activation_bytes: int | None = None
+
+
 class Operator(Struct, frozen=True, kw_only=True):
     """What the runtime executed: a kernel, a fused group, a partition or a chain."""
 
@@ -53,6 +63,7 @@ class Operator(Struct, frozen=True, kw_only=True):
     macs: int | None = None  # Of one execution, as are the bytes.
     weight_bytes: int | None = None
     activation_bytes: int | None = None
+    by_shapes: tuple[OnShapes, ...] | None = None  # Where those depend on the input shapes.
     attributes: dict[str, str] = {}
 
 

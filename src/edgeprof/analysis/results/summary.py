@@ -83,9 +83,10 @@ class OperatorCost(Struct, frozen=True, kw_only=True):
     source_types: tuple[str | None, ...] = ()
     module: str | None = None
     locations: tuple[Location, ...] = ()
+    # None where they vary between runs; each of `Summary.shapes` then has its own.
     input_shapes: tuple[tuple[int, ...], ...] | None = None
     output_shapes: tuple[tuple[int, ...], ...] | None = None
-    macs: int | None = None  # Of one call, as are the bytes.
+    macs: int | None = None  # Of one call, as are the bytes. Over several shapes, the mean.
     weight_bytes: int | None = None
     activation_bytes: int | None = None
     gflops: float | None = None  # Achieved, counting two operations for each MAC.
@@ -176,8 +177,9 @@ class ShapeSummary(Struct, frozen=True, kw_only=True):
     total: float | None
     remainder: float | None
     profiled_run_us: float | None
-    operators: tuple[OperatorCost, ...]
+    operators: tuple[OperatorCost, ...]  # With their shapes and work on these inputs.
     types: tuple[TypeCost, ...]
+    work: ModelWork | None = None
 
 
 class BlockCost(Struct, frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ from pathlib import Path
 from edgeprof.capture import Capture, Operator
 from edgeprof.capture.facts import Facts, LayersFrom
 from edgeprof.capture.model import with_facts
+from edgeprof.capture.shapes import Inputs, common_inputs, on_shapes, several_shapes, with_shapes
 from edgeprof.graphs.onnx import names
 from edgeprof.graphs.onnx.placement import Origin, Placement, ProfiledRun, with_placements
 
@@ -17,13 +18,14 @@ def attach_sources(
     model: Path | None,
     optimized: Path | None,
     *,
-    input_shapes: Mapping[str, tuple[int, ...]] | None = None,
+    input_shapes: Mapping[str, Inputs] | None = None,
     partitions: Partitions = (),
     check: bool = True,
     run: ProfiledRun | None = None,
 ) -> Capture:
     """Fills in the operators' roles and work, the `sources` table, and the live tensors of `run`.
 
+    `input_shapes` has those of each set of inputs, by the `shapes` of its runs.
     A file that is not the profile's raises `InputError`. A caller that profiled these very files
     passes `check=False`, so that an unknown rewrite leaves operators unmatched instead.
     """
@@ -32,15 +34,16 @@ def attach_sources(
         return capture
     told = _told_names(operators, partitions)
     placed: dict[int, Placement] = {}
-    live = None
+    live, by_shapes = None, {}
     if model or optimized:
-        from edgeprof.graphs.onnx.matching import place  # It imports onnx, which is slow.
+        from edgeprof.graphs.onnx.matching import Graphs  # It imports onnx, which is slow.
 
-        one_shape = len(set(capture.runs.column("shapes"))) <= 1
-        inputs = input_shapes if one_shape else None
-        placed, live = place(
-            operators, model, optimized, inputs=inputs, told=told, check=check, run=run
-        )
+        given, graphs = input_shapes or {}, Graphs(model, optimized, told, check=check)
+        placed, live = graphs.place(operators, common_inputs(capture, given), run)
+        by_shapes = {
+            shapes: graphs.with_work([on_shapes(op, shapes) for op in operators], given.get(shapes))
+            for shapes in several_shapes(capture)
+        }
     for operator in operators:
         found = placed.get(operator.id, Placement())
         if not model:
@@ -50,7 +53,8 @@ def attach_sources(
             found = Placement(overhead=names.inserted_kind(operator.name, operator.type))
         placed[operator.id] = found
     method: LayersFrom = "graphs" if model and optimized else "model" if model else "names"
-    return with_facts(with_placements(capture, placed), Facts(layers_from=method, live=live))
+    capture = with_shapes(with_placements(capture, placed), by_shapes)
+    return with_facts(capture, Facts(layers_from=method, live=live))
 
 
 def _by_name(operator: Operator, inside: Sequence[str]) -> Placement:

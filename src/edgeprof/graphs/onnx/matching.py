@@ -6,9 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from edgeprof.capture import Operator
 from edgeprof.capture.memory import LiveTensors
 from edgeprof.capture.rows import Shape
+from edgeprof.capture.shapes import Inputs
 from edgeprof.errors import InputError
 from edgeprof.graphs.onnx import names
 from edgeprof.graphs.onnx.anchors import value_numbers
@@ -27,39 +30,60 @@ _CHANNEL_BLOCK = 16  # The blocked layout pads channels to a multiple of at most
 _TOLERATED_SHARE = 0.2  # Of small operators that may differ, through rewrites that are not known.
 
 
-def place(
-    operators: Sequence[Operator],
-    model: Path | None,
-    optimized: Path | None,
-    *,
-    inputs: Mapping[str, tuple[int, ...]] | None,
-    told: dict[int, Sequence[str]],
-    check: bool,
-    run: ProfiledRun | None,
-) -> tuple[dict[int, Placement], LiveTensors | None]:
-    """Places each operator, by id, in the graphs that were given, and gives their live tensors.
+class Graphs:
+    """The graphs that were given. With `check`, any but the profile's raise `InputError`."""
 
-    With `check`, files that are not the profile's raise `InputError`.
-    """
-    children = defaultdict(list)
-    for operator in operators:
-        children[operator.parent].append(operator)
-    source, identities = _load_source(model, check) if model else (None, None)
-    executed = load_graph(optimized) if optimized else None
-    scope = Scope(children[None], source, executed, inputs=inputs, told=told, identities=identities)
-    if check and (reason := next(_optimised_misfits(scope), None)):
-        raise InputError(
-            f"{optimized} is not the optimised graph of this profile: {reason}",
-            hint="it must be saved (optimized_model_filepath) with the same runtime, settings and "
-            "CPU as the profile; or leave --optimized out",
+    def __init__(
+        self,
+        model: Path | None,
+        optimized: Path | None,
+        told: dict[int, Sequence[str]],
+        *,
+        check: bool,
+    ) -> None:
+        self._model, self._optimized, self._told, self._check = model, optimized, told, check
+        self._source, self._identities = _load_source(model, check) if model else (None, None)
+        self._executed = load_graph(optimized) if optimized else None
+
+    def place(
+        self, operators: Sequence[Operator], inputs: Inputs, run: ProfiledRun | None
+    ) -> tuple[dict[int, Placement], LiveTensors | None]:
+        """Places each operator, by id, and gives the live tensors of `run`."""
+        scope, children = self._scope(operators, inputs)
+        if self._check and (reason := next(_optimised_misfits(scope), None)):
+            raise InputError(
+                f"{self._optimized} is not the optimised graph of this profile: {reason}",
+                hint="it must be saved (optimized_model_filepath) with the same runtime, settings "
+                "and CPU as the profile; or leave --optimized out",
+            )
+        if self._check and (reason := next(_model_misfits(scope), None)):
+            raise InputError(
+                f"{self._model} is not the model of this profile: {reason}",
+                hint="give the very file that the profiled session loaded, or leave --model out",
+            )
+        placements = dict(_placements(scope, children))
+        return placements, live_in_run(scope, children, placements, run)
+
+    def with_work(self, operators: Sequence[Operator], inputs: Inputs | None) -> list[Operator]:
+        """The operators of one set of input shapes, each with the work that it does on them."""
+        placed = dict(_placements(*self._scope(operators, inputs)))
+        return [replace(op, **placed.get(op.id, Placement()).work._asdict()) for op in operators]
+
+    def _scope(
+        self, operators: Sequence[Operator], inputs: Inputs | None
+    ) -> tuple[Scope, Children]:
+        children = defaultdict(list)
+        for operator in operators:
+            children[operator.parent].append(operator)
+        scope = Scope(
+            children[None],
+            self._source,
+            self._executed,
+            inputs=inputs,
+            told=self._told,
+            identities=self._identities,
         )
-    if check and (reason := next(_model_misfits(scope), None)):
-        raise InputError(
-            f"{model} is not the model of this profile: {reason}",
-            hint="give the very file that the profiled session loaded, or leave --model out",
-        )
-    placements = dict(_placements(scope, children))
-    return placements, live_in_run(scope, children, placements, run)
+        return scope, children
 
 
 def _load_source(path: Path, check: bool) -> tuple[Graph, Identities]:

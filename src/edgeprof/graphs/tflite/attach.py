@@ -12,11 +12,12 @@ from edgeprof import units
 from edgeprof.capture import Capture, Note, Operator, Table
 from edgeprof.capture.facts import Facts, KleidiAIKernels
 from edgeprof.capture.model import with_facts, with_manifest, with_notes
+from edgeprof.capture.shapes import Inputs, common_inputs, several_shapes, with_shapes
 from edgeprof.errors import InputError
 from edgeprof.graphs.onnx.placement import Placement, with_placements
 from edgeprof.graphs.tflite import xnnpack
 from edgeprof.graphs.tflite.live import live_in_run
-from edgeprof.graphs.tflite.model import Node, Shape, read_model
+from edgeprof.graphs.tflite.model import Node, read_model
 from edgeprof.graphs.tflite.placing import BUILT_IN, XNNPACK, Placed, is_compiled, place_all
 
 __all__ = ["BUILT_IN", "XNNPACK", "attach_sources", "attach_to_log"]
@@ -31,28 +32,39 @@ def attach_sources(
     model: Path,
     *,
     signature: str,
-    input_shapes: Mapping[str, Shape] | None,
+    input_shapes: Mapping[str, Inputs] | None,
     check: bool = False,
 ) -> Capture:
     """Fills in the operators' names, roles and work, and the `sources` table.
 
-    `input_shapes` are by the signature's names. Without them, free dimensions are unknown.
+    `input_shapes` has those of each set of inputs, by the `shapes` of its runs and then by the
+    signature's names. Without them, free dimensions are unknown.
     With `check`, a model that is not the profile's raises `InputError`.
     """
     if not capture.operators:
         return capture
     parsed = read_model(model)
     entry = parsed.signature(signature)
-    one_shape = len(set(capture.runs.column("shapes"))) <= 1
-    shapes = (input_shapes or {}) if one_shape else {}
-    given = {port.index: tuple(shapes[port.name]) for port in entry.inputs if port.name in shapes}
-    placed = place_all(capture, parsed, entry.subgraph, given)
+    sets = input_shapes or {}
+
+    def placed_on(inputs: Inputs) -> list[Placed]:
+        given = {
+            port.index: tuple(inputs[port.name]) for port in entry.inputs if port.name in inputs
+        }
+        return place_all(capture, parsed, entry.subgraph, given)
+
+    placed = placed_on(common_inputs(capture, sets))
     if check and (not placed or any(each.is_foreign for each in placed)):
         raise InputError(
             f"{model} is not the model of this profile: its nodes are not those that ran",
             hint="give the file that was profiled with --model",
         )
-    return _applied(capture, placed, entry.subgraph)
+    by_shapes = {
+        shapes: list(_with_layers(capture, placed_on(sets[shapes])).operators)
+        for shapes in several_shapes(capture)
+        if shapes in sets
+    }
+    return with_shapes(_applied(capture, placed, entry.subgraph), by_shapes)
 
 
 def attach_to_log(capture: Capture, model: Path) -> Capture:
@@ -86,13 +98,17 @@ def attach_to_log(capture: Capture, model: Path) -> Capture:
     return with_notes(capture, Note("model-unused", message))
 
 
-def _applied(capture: Capture, placed: Sequence[Placed], entry: int) -> Capture:
+def _with_layers(capture: Capture, placed: Sequence[Placed]) -> Capture:
     fields = {id_: own for each in placed for id_, own in each.fields.items()}
     operators = [msgspec.structs.replace(op, **fields.get(op.id, {})) for op in capture.operators]
     placements = {op.id: Placement(overhead=op.overhead) for op in operators}
     for each in placed:
         placements |= each.placements
-    capture = with_placements(replace(capture, operators=Table(Operator, operators)), placements)
+    return with_placements(replace(capture, operators=Table(Operator, operators)), placements)
+
+
+def _applied(capture: Capture, placed: Sequence[Placed], entry: int) -> Capture:
+    capture = _with_layers(capture, placed)
     known = [(own, nodes) for each in placed for own, nodes in each.partitions if nodes]
     attributes = {
         f"partition {number}": f"{own[0].engine}, nodes {_ranges(nodes)}"

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from edgeprof.capture import Capture, Event, Manifest, Metric, Note, Operator, Run, Span, Table
 from edgeprof.capture.manifest import RuntimeInfo
 from edgeprof.capture.model import with_manifest, with_notes
+from edgeprof.capture.shapes import several_shapes, with_shapes
 from edgeprof.errors import InputError
 from edgeprof.readers.cleanup import with_backslashes
 from edgeprof.readers.ort_profile import nesting
@@ -134,7 +135,7 @@ def _capture(
     loop = find_loop(kernels, kernel, run, len(session.runs)) if loops else None
     if loop:
         in_step = run == _first_decoding_run(loop)
-        index.take_shapes(kernel[in_step], operator[in_step])
+        index.rows = index.as_executed(kernel[in_step], operator[in_step])
     capture = Capture(
         manifest,
         operators=Table(Operator, index.rows),
@@ -161,6 +162,10 @@ def _capture(
             Span, run=run, operator=operator, self_ns=self_ns, **vars(executions)
         ),
     )  # fmt: skip
+    labels = capture.runs.column("shapes")
+    masks = ((shapes, (labels == shapes)[run]) for shapes in several_shapes(capture))
+    found = {shapes: index.as_executed(kernel[own], operator[own]) for shapes, own in masks}
+    capture = with_shapes(capture, found)
     if strays:
         message = f"Left out: {plural(strays, 'operator event')} outside every complete run."
         note = Note("outside-runs", message)

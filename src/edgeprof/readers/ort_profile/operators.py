@@ -50,12 +50,13 @@ class OperatorIndex:
             )
         return operator
 
-    def take_shapes(self, kernel: Integers, operator: Integers) -> None:
-        """Gives operators the shapes of those executions, in place of what all runs share."""
+    def as_executed(self, kernel: Integers, operator: Integers) -> list[Operator]:
+        """All operators, with the shapes of those executions in place of what all runs share."""
         taken: dict[int, Operator] = {}
         for kernel_id, id_ in dict.fromkeys(zip(kernel.tolist(), operator.tolist(), strict=True)):
             row = _row(self._kernels[kernel_id], id_, self.rows[id_].parent)
-            self.rows[id_] = taken[id_] = _common_shapes(taken.get(id_, row), row)
+            taken[id_] = _common_shapes(taken.get(id_, row), row)
+        return [taken.get(row.id, row) for row in self.rows]
 
     def _operator(self, kernel_id: int, parent: int | None, repeat: int) -> int:
         if (kernel_id, parent, repeat) not in self._by_kernel:

@@ -14,6 +14,7 @@ from typing import ClassVar
 import numpy as np
 
 from edgeprof.capture import Capture, Manifest, Note
+from edgeprof.capture.shapes import relabelled
 from edgeprof.errors import DeviceError, InputError
 from edgeprof.families import folded_names
 from edgeprof.graphs.onnx.outline import Outline
@@ -93,6 +94,11 @@ class Deployment:
     def threads(self) -> int | None:
         """One for each CPU asked for, by default: left to choose, a runtime may start more."""
         return THREADS.get(self.variant.settings) or (len(self.cpus) if self.cpus else None)
+
+    @property
+    def input_shapes(self) -> dict[str, dict[str, tuple[int, ...]]]:
+        """Those of each set's tensors, by the `shapes` of its runs."""
+        return {inputs.shapes: inputs.tensor_shapes for inputs in self.input_sets}
 
     def stage_inputs(self, input_sets: list[InputSet]) -> None:
         self.input_sets = input_sets
@@ -446,12 +452,10 @@ def on_run_clock(profile: Capture, timings: Sequence[Timing], likely_ns: Sequenc
     )
     fitting = (ns for ns in likely_ns if earliest - _ROUNDING_NS <= ns <= latest + _ROUNDING_NS)
     offset_ns = next(fitting, (earliest + latest) // 2)
+    profile = relabelled(profile, (timing.shapes for _, timing in pairs))
     return replace(
         profile,
-        runs=profile.runs.with_columns(
-            start_ns=profile.runs.column("start_ns") + offset_ns,
-            shapes=[timing.shapes for _, timing in pairs],
-        ),
+        runs=profile.runs.with_columns(start_ns=profile.runs.column("start_ns") + offset_ns),
         spans=profile.spans.with_columns(start_ns=profile.spans.column("start_ns") + offset_ns),
         events=profile.events.with_columns(start_ns=profile.events.column("start_ns") + offset_ns),
     )

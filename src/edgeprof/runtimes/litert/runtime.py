@@ -153,13 +153,11 @@ class LiteRt(DeployedRuntime[LiteRtDeployment]):
         return with_notes(capture, *self._notes())
 
     def _with_layers(self, capture: Capture) -> Capture:
-        input_sets = self._deployment.input_sets
-        alike = len({inputs.bare_shapes for inputs in input_sets}) == 1
         return attach.attach_sources(
             capture,
             self.variant.model,
             signature=self._deployment.file.signature,
-            input_shapes=input_sets[0].tensor_shapes if alike else None,
+            input_shapes=self._deployment.input_shapes,
         )
 
     def _checks(self, capture: Capture) -> Iterator[SettingCheck]:

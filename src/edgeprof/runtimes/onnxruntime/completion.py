@@ -151,13 +151,11 @@ def _with_layers(
 ) -> Capture:
     from edgeprof.graphs.onnx.attach import attach_sources
 
-    input_sets = deployment.input_sets
-    alike = len({inputs.bare_shapes for inputs in input_sets}) == 1
     return attach_sources(
         capture,
         model,
         deployment.observed.optimized,
-        input_shapes=input_sets[0].tensor_shapes if alike else None,
+        input_shapes=deployment.input_shapes,
         partitions=deployment.observed.partitions,
         check=False,
         run=memory.largest_run(),
