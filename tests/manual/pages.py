@@ -34,8 +34,9 @@ from pathlib import Path
 
 from edgeprof.discovery import discover
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")]
+PAGES += sorted(ROOT.glob("docs/**/*.md"))
 COMMANDS = discover("edgeprof.cli.commands", "COMMAND")
 MARK = re.compile(r"^\s*(#|--) Needs (hardware: \S|.*, which edgeprof's tests do not install)")
 

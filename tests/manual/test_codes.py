@@ -4,7 +4,6 @@ import ast
 from pathlib import Path
 
 import edgeprof
-from docs import codes as manual
 from edgeprof.codes import catalogue
 
 SOURCES = [
@@ -41,7 +40,3 @@ def test_the_catalogue_has_no_code_that_is_never_given():
     assert {
         code for code in CODES - written if code.removesuffix("-overhead") not in written
     } == set()
-
-
-def test_the_manual_lists_the_catalogue():
-    assert manual.PAGE.read_text(encoding="utf-8") == manual.page(), "run python -m docs.codes"

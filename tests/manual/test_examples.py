@@ -33,7 +33,7 @@ OTHER_PROGRAMS = {
     r"--install-extension": ("tests/editor/workbench.py", "--install-extension"),
     r"tests/lab/install\.sh": (".ci/run", "tests/lab/install.sh"),
     r"-m pytest": (".ci/run", "-m pytest"),
-    r"-m docs\.generate": ("tests/manual/test_pages.py", "generate"),
+    r"-m docs\.generate": ("tests/manual/test_reference.py", "generate"),
     r"^(git clone|cd) ": (".ci/run", "cd "),
 }
 

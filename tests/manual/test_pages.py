@@ -4,19 +4,40 @@ import re
 
 import pytest
 
-from tests.manual.pages import COMMANDS, PAGES
+from docs.generate.markdown import anchor
+from tests.manual.pages import COMMANDS, PAGES, ROOT, name_of
 from tests.support.cli import edgeprof
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(encoding="utf-8"), flags=re.S | re.M)
+
+
+def links(page):
+    """Each as the file and the anchor."""
+    found = (link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)))
+    return [((page.parent / path).resolve() if path else page, name) for path, _, name in found]
+
+
+def leads_somewhere(file, name):
+    if not (name and file.exists()):
+        return file.exists()
+    return name in map(anchor, re.findall(r"^#+ (.*)", prose(file), re.MULTILINE))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_a_file_and_a_heading(page):
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
-        path, _, anchor = link.partition("#")
-        target = page.parent / path if path else page
-        assert target.exists(), link
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+    broken = [link for link in links(page) if not leads_somewhere(*link)]
+
+    assert not broken, " ".join(f"{name_of(file)}#{name}" for file, name in broken)
+
+
+def test_every_page_can_be_reached_from_the_readme():
+    reached = [ROOT / "README.md"]
+    for page in reached:
+        reached += {file for file, _ in links(page) if file in PAGES} - set(reached)
+
+    assert [name_of(page) for page in PAGES if page not in reached] == []
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "powershell"])
