@@ -274,7 +274,7 @@ _HARDWARE = {
     "accelerator": "accelerator",
     "cpu": "CPU",
     "unknown_engine": "hardware not known",
-    "overhead": "overhead",
+    "hand_over": "copies on the CPU",
 }
 
 
@@ -292,10 +292,41 @@ def engine_parts(summary: Summary) -> list[Part]:
     return [Part(name, cost or 0, _share(cost, whole)) for name, cost in known]
 
 
-def breakdown_parts(summary: Summary) -> dict[str, Part]:
-    """The parts of `Summary.breakdown` that cost anything, by their keys there."""
-    rest = "queued work and the rest" if summary.queueing else REMAINDER
-    names = _HARDWARE | {"unaccounted": rest}
-    costs = {key: cost for key in names if (cost := getattr(summary.breakdown, key, None))}
-    whole = sum(costs.values())
-    return {key: Part(names[key], cost, cost / whole) for key, cost in costs.items()}
+class HardwarePart(NamedTuple):
+    key: str  # One of `Breakdown`'s but `overhead`, or `hand_over`.
+    name: str
+    cost: float
+    share: float | None  # As the operators' shares; of their cost, the remainder has none.
+    overhead: OverheadCost | None  # What of it the runtime inserted.
+
+
+def is_hand_over(operator: OperatorCost) -> bool:
+    """Copying the inputs and outputs is the CPU's job with every accelerator, and no fallback."""
+    return operator.accelerator is False and operator.category == "copy"
+
+
+def hardware_parts(summary: Summary) -> list[HardwarePart]:
+    """What each kind of hardware ran, with its overhead, and then the rest of a run."""
+    only_cpu = all(row.accelerator is False for row in summary.operators)
+    members: dict[str, list[OperatorCost]] = {key: [] for key in _HARDWARE}
+    for row in summary.operators:
+        key = {True: "accelerator", False: "cpu", None: "unknown_engine"}[row.accelerator]
+        if row.cost:
+            members["hand_over" if is_hand_over(row) and not only_cpu else key].append(row)
+    parts = []
+    for key, own in members.items():
+        added = [row for row in own if row.role == "overhead" and key != "hand_over"]
+        cost, share = _together(added)
+        overhead = OverheadCost(kind=None, cost=cost, share=share) if added else None
+        if own:
+            parts.append(HardwarePart(key, _HARDWARE[key], *_together(own), overhead))
+    if rest := summary.breakdown and summary.breakdown.unaccounted:
+        name = "queued work and the rest" if summary.queueing else REMAINDER
+        share = _share(rest, summary.profiled_run_us) if summary.queueing else None
+        parts.append(HardwarePart("unaccounted", name, rest, share, None))
+    return parts
+
+
+def _together(operators: Sequence[OperatorCost]) -> tuple[float, float | None]:
+    """Their cost and their share."""
+    return sum(row.cost or 0 for row in operators), sum(row.share or 0 for row in operators) or None

@@ -8,6 +8,7 @@ from edgeprof.analysis.engines import has_back_ends
 from edgeprof.analysis.findings import advice
 from edgeprof.analysis.findings.advice import code_of, cost_of, ids_of, remedy_command, some_of
 from edgeprof.analysis.gates import share_of, split_by_engine, whole_of
+from edgeprof.analysis.operators import is_hand_over
 from edgeprof.analysis.results.judgements import Finding, doubts_on
 from edgeprof.analysis.results.summary import OperatorCost, Summary
 from edgeprof.capture import Capture
@@ -63,8 +64,7 @@ def _idle_providers(capture: Capture, summary: Summary) -> Iterator[Finding]:
 def _fallback(
     capture: Capture, summary: Summary, taken: list[OperatorCost], cpu: list[OperatorCost]
 ) -> Iterator[Finding]:
-    # Handing the inputs and outputs over is the CPU's job with every accelerator.
-    fallen = [operator for operator in cpu if operator.category != "copy"]
+    fallen = [operator for operator in cpu if not is_hand_over(operator)]
     if share_of(fallen) >= FALLBACK_SHARE:
         file, line = code_of(fallen)
         fixed = advice.fixed_shapes(capture)

@@ -1,6 +1,7 @@
 """What the page's scripts receive: the results as `--json` prints them, and raw series."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeprof.analysis.chains import chains_of
-from edgeprof.analysis.counted_runs import counted_runs, main_step, steps_of
-from edgeprof.analysis.operators import breakdown_parts
+from edgeprof.analysis.counted_runs import RunIds, counted_runs, main_step, steps_of
+from edgeprof.analysis.latency import latency_runs
+from edgeprof.analysis.operators import hardware_parts
 from edgeprof.analysis.pair import Summarized
 from edgeprof.analysis.results.comparison import Comparison
 from edgeprof.analysis.results.judgements import cautions
@@ -54,7 +56,7 @@ def _comparison_data(comparison: Comparison) -> dict[str, Any]:
 
 
 def _summary_data(summary: Summary, share: float) -> dict[str, Any]:
-    parts = [{"key": key, **part._asdict()} for key, part in breakdown_parts(summary).items()]
+    parts = [part._asdict() for part in hardware_parts(summary)]
     shown = _with_fewer_shape_operators(summary, int(_SHAPE_OPERATOR_LIMIT * share))
     return _result_data(shown) | {
         "outputs_text": ", ".join(summary.folded_outputs()),
@@ -69,14 +71,21 @@ def _capture_data(summarized: Summarized, share: float) -> dict[str, Any]:
     return {
         "summary": _summary_data(summarized.summary, share),
         "experiment": summarized.capture.manifest.experiment,
-        "short_names": [(name, short_name(name)) for name in functions],
+        "short_names": _short_names(functions),
         "nx": {"counters": _nx_counters(summarized.summary), "remark": arm_nx.INFERRED},
         "latency": _latency_series(
             runs.where(steps[main_step(steps)]) if steps else runs,
             summarized.summary.latency.source,
         ),
-        "timeline": timeline(summarized.capture, runs, share),
+        "timeline": timeline(summarized.capture, runs, _notable_runs(summarized), share),
     }
+
+
+def _short_names(functions: Iterable[str]) -> list[tuple[str, str]]:
+    """Functions that only their template arguments or parameters tell apart keep those."""
+    short = {name: short_name(name) for name in functions}
+    uses = Counter(short.values())
+    return [(name, own if uses[own] == 1 else name) for name, own in short.items()]
 
 
 def _nx_counters(summary: Summary) -> list[tuple[str, str | None]]:
@@ -105,6 +114,29 @@ def _runs_as_counted(summarized: Summarized) -> Table[Run]:
     phase[(counted.whole or counted).timed] = "timed"
     phase[(counted.whole or counted).profiled] = "profiled"
     return summarized.capture.runs.with_columns(phase=phase)
+
+
+def _notable_runs(summarized: Summarized) -> dict[str, int]:
+    """By their titles. The slowest is the one whose time the summary gives as the longest."""
+    capture = summarized.capture
+    counted = counted_runs(capture, summarized.warmup)
+    durations_ns = capture.runs.column("duration_ns")
+    is_placed = known(capture.runs.column("start_ns")) & known(durations_ns)
+
+    def fastest_first(ids: RunIds) -> list[int]:
+        return sorted(ids[is_placed[ids]].tolist(), key=durations_ns.__getitem__)
+
+    behind_latency = fastest_first(latency_runs(capture, counted))
+    profiled = fastest_first(counted.profiled) if capture.spans else []
+    notable = {}
+    if typical := profiled or behind_latency:  # Only a profiled run has operators to look at.
+        kind = "run" if typical == behind_latency else "profiled run"
+        notable[f"Typical {kind}"] = typical[len(typical) // 2]
+        if len(typical) > 1:
+            notable[f"Slowest {kind}"] = typical[-1]
+    if len(behind_latency) > 1:
+        notable["Slowest run"] = behind_latency[-1]
+    return notable
 
 
 def _latency_series(runs: Table[Run], counted_phase: str | None) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 Each carries its `total`, so that the page can say when it shows a part.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,8 +25,10 @@ RUN_LIMIT = 20_000
 Series = dict[str, Any]
 
 
-def timeline(capture: Capture, runs: Table[Run], share: float) -> Series | None:
-    """`share` is this capture's part of the page's limits."""
+def timeline(
+    capture: Capture, runs: Table[Run], notable: Mapping[str, int], share: float
+) -> Series | None:
+    """`notable` are runs to offer, by title. `share` is this capture's part of the limits."""
     placed = runs.where(known(runs.column("start_ns")) & known(runs.column("duration_ns")))
     counters = series_of(capture.counters)
     times = (
@@ -48,10 +50,12 @@ def timeline(capture: Capture, runs: Table[Run], share: float) -> Series | None:
         telemetry_origin_ns = _earliest([events.column("start_ns"), signals])
         origin_ns = _earliest([*times[:2], *process])
         capture = replace(capture, events=events)
+    is_notable = np.isin(placed.column("id"), [*notable.values()])
     return {
         "has_own_clock": has_own_clock,
-        "runs": _slices(placed, ("id", "phase"), origin_ns, int(RUN_LIMIT * share)),
-        "spans": _spans(capture, origin_ns, int(SPAN_LIMIT * share)),
+        "notable": [_stretch(title, runs[id_], origin_ns) for title, id_ in notable.items()],
+        "runs": _slices(placed, ("id", "phase"), origin_ns, int(RUN_LIMIT * share), is_notable),
+        "spans": _spans(capture, origin_ns, int(SPAN_LIMIT * share), [*notable.values()]),
         "events": _events(capture, telemetry_origin_ns, int(EVENT_LIMIT * share)),
         "counters": _counters(
             counters, (origin_ns, telemetry_origin_ns), int(READING_LIMIT * share)
@@ -67,12 +71,30 @@ def _microseconds(nanoseconds: NDArray[Any]) -> list[float]:
     return list((nanoseconds.astype(np.int64) / 1e3).tolist())
 
 
-def _slices(table: Table[Any], fields: tuple[str, ...], origin_ns: int, limit: int) -> Series:
+def _stretch(title: str, run: Run, origin_ns: int) -> Series:
+    from_ns = (run.start_ns or 0) - origin_ns
+    return {
+        "title": title,
+        "from_us": from_ns / 1e3,
+        "to_us": (from_ns + (run.duration_ns or 0)) / 1e3,
+    }
+
+
+def _slices(
+    table: Table[Any],
+    fields: tuple[str, ...],
+    origin_ns: int,
+    limit: int,
+    is_needed: NDArray[np.bool_] | None = None,
+) -> Series:
     starts = table.column("start_ns").astype(np.int64)
     durations = table.column("duration_ns").astype(np.int64)
     # The longer of two that start together comes first: it holds the other.
     order = np.lexsort((-durations, starts))
-    kept = order[keep_longest(durations[order], limit)]
+    chosen = keep_longest(durations[order], limit)
+    kept = order[
+        chosen if is_needed is None else np.union1d(chosen, np.flatnonzero(is_needed[order]))
+    ]
     shown = table.where(kept)
     return {
         "total": len(starts),
@@ -82,12 +104,14 @@ def _slices(table: Table[Any], fields: tuple[str, ...], origin_ns: int, limit: i
     }
 
 
-def _spans(capture: Capture, origin_ns: int, limit: int) -> Series:
+def _spans(capture: Capture, origin_ns: int, limit: int, notable: Sequence[int]) -> Series:
     spans = capture.spans
     shown = spans
     if len(spans) > limit:
-        chosen = _runs_to_show(spans.column("run"), spans.column("self_ns"), limit)
-        shown = spans.where(np.isin(spans.column("run"), chosen))
+        room = limit - int(np.isin(spans.column("run"), notable).sum())
+        chosen = _runs_to_show(spans.column("run"), spans.column("self_ns"), room)
+        shown = spans.where(np.isin(spans.column("run"), [*chosen, *notable]))
+        shown = shown or spans
     fields = ("operator", "run", "thread")
     return _slices(shown, fields, origin_ns, limit) | {"total": len(spans)}
 
@@ -97,7 +121,7 @@ def _runs_to_show(run: NDArray[Any], self_ns: NDArray[Any], limit: int) -> NDArr
     ids, position, sizes = np.unique(run, return_inverse=True, return_counts=True)
     totals = np.bincount(position, weights=self_ns)
     room = limit // int(sizes.max())
-    return np.asarray(ids[keep_peaks(totals, room) if room >= 4 else [totals.argmax()]])
+    return np.asarray(ids[keep_peaks(totals, room)] if room >= 4 else ids[:0])
 
 
 def _events(capture: Capture, origin_ns: int, limit: int) -> list[Series]:

@@ -1,5 +1,6 @@
 // The top bar. A scope is a comparison or one capture; each has tabs, built when first opened.
 
+import { refusalTabs } from "./comparison/refusal.js";
 import { comparisonTabs } from "./comparison/tabs.js";
 import { sweepTabs } from "./comparison/sweep.js";
 import { fill, h } from "./core/dom.js";
@@ -27,6 +28,15 @@ function allScopes() {
       tabs: comparisonTabs(comparison),
       comparison,
     })),
+    ...page.captures
+      .filter((capture) => capture.summary.refusal)
+      .map((capture) => ({
+        title:
+          page.captures.length > 2
+            ? `${capture.label} vs ${capture.summary.refusal.baseline}`
+            : "Comparison",
+        tabs: refusalTabs(capture),
+      })),
     ...page.captures.map((capture) => ({
       title: capture.label,
       tabs: captureTabs(capture),

@@ -1,42 +1,58 @@
 // Where a run's time went, as one stacked bar.
 
-import { h, swatch } from "../core/dom.js";
-import { cost, percent, sentenceCase } from "../core/format.js";
+import { h } from "../core/dom.js";
+import { cost, isKnown, percent, sentenceCase } from "../core/format.js";
 import { sum } from "../core/lists.js";
 
 const MEANINGS = {
-  accelerator: "Layers on an NPU, GPU or other accelerator",
-  cpu: "Layers on the CPU",
-  unknown_engine: "Nothing shows whether these layers ran on the CPU",
-  overhead: "Layout changes, casts, quantisation and copies that the runtime added",
+  accelerator: "Operators on an NPU, GPU or other accelerator",
+  cpu: "Operators on the CPU",
+  unknown_engine: "Nothing shows whether these operators ran on the CPU",
+  hand_over: "Copies of inputs and outputs, which the CPU makes for any accelerator",
   unaccounted: "Time of the run outside every operator",
 };
+const OVERHEAD = "Layout changes, casts, quantisation and copies that the runtime added";
 const QUEUED = "The device's work was not timed, so it cannot be told from the rest of the run";
 
 export function breakdownTotal({ parts }) {
   return sum(parts, (part) => part.cost);
 }
 
+/** Overhead has its hardware's colour, in stripes. */
+function paint(key, isOverhead = key === "hand_over") {
+  const colour = `var(--${key === "hand_over" ? "cpu" : key})`;
+  return isOverhead
+    ? `repeating-linear-gradient(135deg, ${colour} 0 3px, var(--surface) 3px 4.5px)`
+    : colour;
+}
+
 /** `full` is the cost that fills the width, so that several bars can share a scale. */
 export function breakdownBar(summary, full = breakdownTotal(summary)) {
   const { parts, queueing, unit } = summary;
   const total = breakdownTotal(summary);
-  const segments = parts.map(({ key, name, share }) =>
-    h("span", {
-      title: sentenceCase(name),
-      style: { flexGrow: share, background: `var(--${key})` },
-    }),
-  );
-  const keys = parts.map((part) =>
+  const segment = (title, own, background) =>
+    own > 0 && h("span", { title, style: { flexGrow: own / total, background } });
+  const segments = parts.map(({ key, name, cost: own, overhead }) => [
+    segment(sentenceCase(name), own - (overhead?.cost ?? 0), paint(key)),
+    segment(`${sentenceCase(name)}: overhead`, overhead?.cost, paint(key, true)),
+  ]);
+  const entry = (name, title, background, { share, cost: own }) =>
     h(
       "li",
-      { title: part.key === "unaccounted" && queueing.length ? QUEUED : MEANINGS[part.key] },
-      swatch(part.key),
-      h("span", sentenceCase(part.name)),
-      h("strong", percent(part.share)),
-      h("span.muted", cost(part.cost, unit)),
-    ),
-  );
+      { title },
+      h("span.swatch", { style: { background } }),
+      h("span", name),
+      isKnown(share) && h("strong", percent(share)),
+      h("span.muted", cost(own, unit)),
+    );
+  const keys = parts.map((part) => {
+    const { key, name, overhead } = part;
+    const meaning = key === "unaccounted" && queueing.length ? QUEUED : MEANINGS[key];
+    return [
+      entry(sentenceCase(name), meaning, paint(key), part),
+      overhead && entry("of which overhead", OVERHEAD, paint(key, true), overhead),
+    ];
+  });
   return h(
     ".breakdown",
     h(".stack", { style: { width: `${(100 * total) / full}%` } }, segments),
@@ -53,5 +69,6 @@ export function breakdownBasis(summary) {
   }
   const overhead = summary.profiler_overhead;
   const slowdown = overhead?.low > 0 ? ` The profiler adds ${percent(overhead.share)}.` : "";
-  return `A profiled run takes ${cost(summary.profiled_run_us, "us")} on average.${slowdown}`;
+  const whole = summary.queueing.length ? "" : " Shares are of the operators' cost.";
+  return `A profiled run takes ${cost(summary.profiled_run_us, "us")} on average.${slowdown}${whole}`;
 }

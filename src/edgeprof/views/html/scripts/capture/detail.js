@@ -1,7 +1,7 @@
 // What the detail pane says of the selected operators.
 
 import { typeLabel } from "../core/columns.js";
-import { breakable, clipped, facts, h } from "../core/dom.js";
+import { badge, breakable, clipped, facts, h } from "../core/dom.js";
 import {
   cost,
   count,
@@ -17,28 +17,46 @@ import { sourceLink } from "../core/host.js";
 import { sumKnown } from "../core/lists.js";
 import { limitedList, meter, section } from "../core/pane.js";
 import { select, selectedIn, selectionTitle } from "../core/selection.js";
-import { functionTitle, isaBar } from "./functions.js";
+import { functionName, isaBar } from "./functions.js";
 import { statistics } from "./hero.js";
-import { roleBadge } from "./layers.js";
 import { metricSections, nxPlace } from "./metrics.js";
 
 const FUNCTIONS = 6;
+const SHAPES = 4;
 
-export function operatorDetail(capture) {
+/** `shape` is the one of `summary.shapes` whose figures are wanted, if any. */
+export function operatorDetail(capture, shape = null) {
   const ids = selectedIn(capture.label);
-  const operators = capture.summary.operators.filter((operator) => ids.has(operator.id));
+  const all = (shape ?? capture.summary).operators;
+  const operators = all.filter((operator) => ids.has(operator.id));
   if (!operators.length) return null;
-  return operators.length > 1 ? several(capture, operators) : single(capture, operators[0]);
+  return operators.length > 1
+    ? several(capture, operators, shape)
+    : single(capture, operators[0], shape);
 }
 
-function costAndShare(total, share, { unit, shapes: inputShapes }) {
-  return statistics([
-    [
-      inputShapes.length > 1 ? "Cost, all input shapes" : "Cost",
-      optional(total, (value) => cost(value, unit)),
-    ],
-    ["Share", optional(share, percent)],
-  ]);
+function costAndShare(total, share, { unit, shapes: inputShapes }, shape) {
+  return [
+    shape && h("p.muted", `On ${shape.shapes}`),
+    statistics([
+      [
+        inputShapes.length > 1 && !shape ? "Cost, all input shapes" : "Cost",
+        optional(total, (value) => cost(value, unit)),
+      ],
+      ["Share", optional(share, percent)],
+    ]),
+  ];
+}
+
+export function roleBadge(operator) {
+  if (operator.partition)
+    return badge("partition", "neutral", "Nothing is known of the time inside it.");
+  if (operator.role === "overhead")
+    return badge(operator.overhead ?? "overhead", "warning", "Added by the runtime.");
+  return (
+    operator.role === "unmatched" &&
+    badge("unmatched", "neutral", "Not tied to a node of the model.")
+  );
 }
 
 export function operatorList({ label, summary }, operators, afterSelect) {
@@ -56,24 +74,26 @@ export function operatorList({ label, summary }, operators, afterSelect) {
   );
 }
 
-function several(capture, operators) {
+function several(capture, operators, shape) {
   const total = (key) => sumKnown(operators, (operator) => operator[key]);
   const title = plural(operators.length, "operator");
   return [
     h("h2", breakable(selectionTitle() ?? "Selection")),
-    costAndShare(total("cost"), total("share"), capture.summary),
+    costAndShare(total("cost"), total("share"), capture.summary, shape),
     section(title, operatorList(capture, operators)),
   ];
 }
 
-function single(capture, operator) {
-  const { unit, operators, sampling } = capture.summary;
+function single(capture, operator, shape) {
+  const { unit, shapes: inputShapes } = capture.summary;
+  const { operators } = shape ?? capture.summary;
+  const isMean = !shape && inputShapes.length > 1 && !operator.output_shapes;
   const nested = operators.filter((other) => other.parent === operator.id);
-  const parent = capture.operators.get(operator.parent);
+  const parent = operators.find((other) => other.id === operator.parent);
   return [
     h("h2", breakable(operator.layer)),
-    h(".tools", operator.type && typeLabel(operator.type), roleBadge(operator)),
-    costAndShare(operator.cost, operator.share, capture.summary),
+    h(".tools", operator.type && typeLabel(operator.type, operator), roleBadge(operator)),
+    costAndShare(operator.cost, operator.share, capture.summary, shape),
     facts([
       [
         "Range",
@@ -100,18 +120,33 @@ function single(capture, operator) {
     ),
     section("Source code", limitedList(operator.locations, sourceLink)),
     metricSections(capture, operator),
-    section(
-      "Shapes",
-      facts([
-        ["In", shapes(operator.input_shapes)],
-        ["Out", shapes(operator.output_shapes)],
-      ]),
-    ),
-    section("Work", work(operator)),
-    functionSection(sampling?.layers.find((group) => group.operator === operator.id)),
-
+    section("Shapes", isMean ? onEachShape(operator, inputShapes) : tensorShapes(operator)),
+    section(isMean ? "Work, as the mean of all input shapes" : "Work", work(operator)),
+    functionSection(capture, operator, shape ? " of all input shapes" : ""),
     section("Runs inside", parent && operatorList(capture, [parent])),
     section("Holds", operatorList(capture, nested)),
+  ];
+}
+
+function tensorShapes(operator) {
+  return facts([
+    ["In", shapes(operator.input_shapes)],
+    ["Out", shapes(operator.output_shapes)],
+  ]);
+}
+
+function onEachShape({ id }, inputShapes) {
+  const versions = inputShapes
+    .slice(0, SHAPES)
+    .map((shape) => [shape.shapes, shape.operators.find((operator) => operator.id === id)])
+    .filter(([, operator]) => operator?.output_shapes);
+  const rest = inputShapes.length - SHAPES;
+  return [
+    ...versions.flatMap(([label, operator]) => [
+      h("p.muted", `On ${label}`),
+      tensorShapes(operator),
+    ]),
+    versions.length > 0 && rest > 0 && h("p.muted", `and ${plural(rest, "more input shape")}`),
   ];
 }
 
@@ -131,15 +166,16 @@ function work(operator) {
   ]);
 }
 
-function functionSection(group) {
+export function functionSection({ summary }, { id }, scope = "") {
+  const group = summary.sampling?.layers.find((each) => each.operator === id);
   if (!group) return null;
   const shown = group.functions.slice(0, FUNCTIONS);
   return section(
-    `Functions, from ${plural(group.samples, "sample")}`,
+    `Functions, from ${plural(group.samples, "sample")}${scope}`,
     isaBar(group.isas),
     shown.map((entry) =>
       meter(
-        h("span.clipped-end", { title: entry.name }, functionTitle(entry)),
+        functionName(entry),
         percent(entry.share),
         entry.share,
         entry.waiting ? "other" : "accent",

@@ -1,8 +1,8 @@
 // CPU samples: functions, instruction sets and hardware counters.
 
 import { costColumn, figure, nameColumn, shareColumn, text } from "../core/columns.js";
-import { badge, caption, card, h, swatch } from "../core/dom.js";
-import { percent, plural, quantity, significant } from "../core/format.js";
+import { badge, caption, card, clipped, h, swatch } from "../core/dom.js";
+import { count, percent, plural, quantity, significant } from "../core/format.js";
 import { page } from "../core/state.js";
 import { tableCard } from "../core/table.js";
 import { seriesColour } from "../core/theme.js";
@@ -39,8 +39,9 @@ function shortName(name) {
   return shortNames.get(name) ?? name;
 }
 
-export function functionTitle({ name, waiting }) {
-  return shortName(name) + (waiting ? " (waiting)" : "");
+/** Too long a name loses its start: its end tells the method, or the kind of kernel. */
+export function functionName({ name, waiting }) {
+  return h(".with-badge", clipped(shortName(name), name), waiting && badge("waiting"));
 }
 
 export function isaBar(isas) {
@@ -91,15 +92,9 @@ export function instructionSetCard(sampling) {
 }
 
 export function functionColumns() {
-  const functionCell = (name, { waiting }) =>
-    h(
-      ".with-badge",
-      h("span.clipped-end", { title: name }, shortName(name)),
-      waiting && badge("waiting"),
-    );
   const isaCell = (title, { isa }) => h(".with-swatch", swatch(isaColour(isa)), title ?? "unknown");
   return [
-    text("Function", "name", { wide: true, show: functionCell }),
+    text("Function", "name", { wide: true, show: (_, row) => functionName(row) }),
     text("Library", "library", { minor: true }),
     {
       title: "Instruction set",
@@ -124,8 +119,8 @@ export function scaledBadge(counter) {
   );
 }
 
-export function functionCards({ summary }) {
-  const { functions, sampling } = summary;
+export function functionCards(capture) {
+  const { functions, sampling } = capture.summary;
   const columns = [
     ...functionColumns(),
     costColumn("CPU time a run", "cpu_us", "us", { key: "cpu_us" }),
@@ -141,8 +136,28 @@ export function functionCards({ summary }) {
       { about: sampling && scopeText(sampling.scope), columns, rows: functions },
       unlisted,
     ),
+    sampling && layerFunctionCard(capture),
     sampling && counterCard(sampling),
   ];
+}
+
+function layerFunctionCard({ summary, operators }) {
+  const rows = summary.sampling.layers.flatMap((group) =>
+    group.functions.map((entry) => ({
+      ...entry,
+      layer: operators.get(group.operator)?.layer ?? group.name,
+      type: group.type,
+    })),
+  );
+  const columns = [
+    text("Layer", "layer"),
+    text("Type", "type", { minor: true }),
+    ...functionColumns().filter((column) => column.key !== "library"),
+    figure("Samples", "samples", count),
+    { ...shareColumn(rows), title: "Share of the layer" },
+  ];
+  const about = "The most sampled layers come first. A share of a few samples is mostly chance.";
+  return tableCard("Functions by layer", { about, columns, rows });
 }
 
 function counterCard({ counters, instructions_per_cycle: perCycle }) {

@@ -10,13 +10,12 @@ import {
   metric,
   plural,
   quantity,
-  ratio,
   significant,
   size,
 } from "../core/format.js";
 import { highest } from "../core/lists.js";
 import { tableCard } from "../core/table.js";
-import { verdictBadge } from "../comparison/change.js";
+import { speedColumns } from "../comparison/speed.js";
 import { variantColour } from "./latency.js";
 
 const CACHES = {
@@ -51,19 +50,22 @@ const fromZero = (title, values) => ({
   fixed: true,
 });
 
+const stagesOf = ({ generation }) =>
+  [generation?.ttft, ...(generation?.decode ?? [])].filter(Boolean);
+
 function verdictsCard(comparisons) {
-  const rows = comparisons.flatMap(({ candidate, generation }) =>
-    [generation?.ttft, ...(generation?.decode ?? [])].filter(Boolean).map((stage) => {
+  const rows = comparisons.flatMap((comparison) =>
+    stagesOf(comparison).map((stage) => {
       const isDecoding = isKnown(stage.depth);
       const show = (time) => (isDecoding ? perSecond(1e6 / time) : duration(time));
       return {
-        variant: comparisons.length > 1 ? candidate : null,
+        variant: comparisons.length > 1 ? comparison.candidate : null,
         stage: isDecoding ? `Decoding at depth ${count(stage.depth)}` : "First token",
         baseline: show(stage.time_us.baseline),
         candidate: show(stage.time_us.candidate),
-        speedup: stage.speedup.value,
-        interval: between(stage.speedup.low, stage.speedup.high, (x) => ratio(x, stage.speedup)),
+        speedup: stage.speedup,
         verdict: stage.verdict,
+        comparison,
       };
     }),
   );
@@ -72,9 +74,7 @@ function verdictsCard(comparisons) {
     text("Stage", "stage", { wide: true }),
     figure("Baseline", "baseline", String),
     figure("Candidate", "candidate", String),
-    figure("Speed-up", "speedup", ratio),
-    figure("Interval", "interval", String, { minor: true }),
-    text("Verdict", "verdict", { show: verdictBadge }),
+    ...speedColumns(),
   ];
   return tableCard("Each stage", { columns, rows });
 }

@@ -46,10 +46,10 @@ export function statistics(pairs) {
 }
 
 export function notice(text, tone = "warning") {
-  return h("p.notice", { "data-tone": tone }, prose(text));
+  return h(".notice", { "data-tone": tone }, prose(text));
 }
 
-function noteNotice({ message, command: line }) {
+export function noteNotice({ message, command: line }) {
   if (!line) return notice(message);
   return h(".notice", { "data-tone": "warning" }, prose(message), command(line));
 }

@@ -5,7 +5,7 @@ import { cost, percent } from "../core/format.js";
 import { sum } from "../core/lists.js";
 import { select, selectedIn } from "../core/selection.js";
 import { on } from "../core/state.js";
-import { typeColour, typeLegend } from "../core/theme.js";
+import { costColour, costLegend } from "../core/theme.js";
 
 const ROW_HEIGHT = 26;
 const NARROWEST = 0.002; // Of the width. Narrower bars appear when their module is opened.
@@ -69,7 +69,7 @@ export function icicleCard({ summary, label }) {
       width: `${100 * width}%`,
       top: `${depth * ROW_HEIGHT}px`,
     };
-    if (node.operator) style.background = `var(--${typeColour(node.operator.type)})`;
+    if (node.operator) style.background = `var(--${costColour([node.operator])})`;
     const element = h(
       node.operator ? "button.leaf" : "button",
       {
@@ -115,12 +115,11 @@ export function icicleCard({ summary, label }) {
   draw(root);
   on("selection", mark);
   const about = "Width is cost. Click to select; double-click a module to open it.";
-  const types = summary.types.map((entry) => entry.type);
   return card(
     "Modules",
     { about, tools: up },
     area,
-    legend(typeLegend(types)),
+    legend(costLegend(summary.operators.filter((operator) => operator.cost > 0))),
     caption("Bars too narrow to draw appear when their module is opened."),
   );
 }

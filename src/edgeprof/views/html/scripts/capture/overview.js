@@ -15,7 +15,7 @@ import {
 } from "../core/format.js";
 import { select } from "../core/selection.js";
 import { showTab } from "../core/state.js";
-import { typeColour } from "../core/theme.js";
+import { costColour } from "../core/theme.js";
 import { breakdownBar, breakdownBasis, breakdownTotal } from "./breakdown.js";
 import { findingsCard, notesCard } from "./findings.js";
 import { instructionSetCard } from "./functions.js";
@@ -41,15 +41,15 @@ export function overviewCards(capture) {
     findingsCard(summary),
     generationCards([capture]),
     summary.generation?.stages.map(stageCosts),
-    !summary.generation && columns(costliestLayers(capture), costliestTypes(summary)),
-    !summary.generation && costliestBlocks("By repeated block", summary.blocks, summary.unit),
+    !summary.generation && columns(slowestLayers(capture), slowestTypes(summary)),
+    !summary.generation && slowestBlocks("By repeated block", summary.blocks, summary.unit),
     telemetryOverview(capture),
     !summary.operators.length && instructionSetCard(summary.sampling),
     notesCard(summary.notes),
   ];
 }
 
-function answerCard(summary) {
+export function answerCard(summary) {
   const figure = mainFigure(summary);
   const notes = notices(summary);
   if (!figure && !notes.length) return null;
@@ -151,19 +151,20 @@ function ranking(title, entries, unit, describe) {
   const ranked = entries.filter((entry) => entry.cost > 0);
   if (ranked.length < 2) return null;
   const rows = ranked.slice(0, RANKED).map((entry) => {
-    const { name, onclick } = describe(entry);
+    const { name, colour, onclick } = describe(entry);
     const figures = [h("span.muted", cost(entry.cost, unit)), h("span", percent(entry.share))];
-    const cells = [name, bar(entry.cost / ranked[0].cost, typeColour(entry.type)), figures];
+    const cells = [name, bar(entry.cost / ranked[0].cost, colour), figures];
     return h("li", onclick ? h("button", { type: "button", onclick }, cells) : h("div", cells));
   });
   const tools = ranked.length > RANKED && h("span.muted", `${RANKED} of ${count(ranked.length)}`);
   return card(title, { tools }, h("ol.ranking", rows));
 }
 
-function costliestLayers({ summary, label }) {
-  if (summary.queueing.length) return null; // The costliest may be among those of unknown cost.
-  return ranking("Costliest layers", summary.operators, summary.unit, (operator) => ({
+function slowestLayers({ summary, label }) {
+  if (summary.queueing.length) return null; // The slowest may be among those of unknown cost.
+  return ranking("Slowest layers", summary.operators, summary.unit, (operator) => ({
     name: clipped(operator.layer),
+    colour: costColour([operator]),
     onclick: () => {
       select(label, [operator.id]);
       showTab("Layers");
@@ -171,20 +172,21 @@ function costliestLayers({ summary, label }) {
   }));
 }
 
-function stageCosts({ stage, clip_share: share, types, blocks }) {
+function stageCosts({ stage, clip_share: share, types, operators, blocks }) {
   const name = STAGES[stage] + (isKnown(share) ? `, ${percent(share)} of a clip,` : "");
   return columns(
-    costliestBlocks(`${name} by block`, blocks, "us"),
-    costliestTypes({ types, unit: "us" }, `${name} by operator type`),
+    slowestBlocks(`${name} by block`, blocks, "us"),
+    slowestTypes({ types, operators, unit: "us" }, `${name} by operator type`),
   );
 }
 
-function costliestBlocks(title, blocks, unit) {
-  return ranking(title, blocks, unit, ({ path }) => ({ name: clipped(path) }));
+function slowestBlocks(title, blocks, unit) {
+  return ranking(title, blocks, unit, ({ path }) => ({ name: clipped(path), colour: "other" }));
 }
 
-function costliestTypes({ types, unit }, title = "By operator type") {
+function slowestTypes({ types, operators, unit }, title = "By operator type") {
   return ranking(title, types, unit, (entry) => ({
     name: clippedType(entry.type),
+    colour: costColour(operators.filter((operator) => operator.type === entry.type)),
   }));
 }

@@ -7,7 +7,7 @@ import { caption, card, legend } from "../core/dom.js";
 import { cost, count, percent, shorten, significant } from "../core/format.js";
 import { highest, lowest } from "../core/lists.js";
 import { select, selectedIn } from "../core/selection.js";
-import { typeColour, typeLegend } from "../core/theme.js";
+import { costColour, costLegend } from "../core/theme.js";
 
 const MOST_POINTS = 1500;
 
@@ -43,11 +43,11 @@ export function rooflineCard({ summary, label }) {
       x: { ...x, line: true },
       rows: [{ y, draw }],
     }),
-    legend(typeLegend(operators.map((operator) => operator.type))),
+    legend(costLegend(operators)),
     caption(
       "The line is the best throughput and data rate among these layers, not the hardware's limit. Bytes are tensor sizes, not measured traffic.",
       all.length > MOST_POINTS &&
-        ` Shows the ${count(MOST_POINTS)} costliest of ${count(all.length)} layers.`,
+        ` Shows the ${count(MOST_POINTS)} slowest of ${count(all.length)} layers.`,
     ),
   );
 }
@@ -69,7 +69,7 @@ function drawLayers(plot, operators, { key, rateUnit, unit, label }) {
       x: operator.intensity,
       y: operator[key],
       size: Math.max(6, 30 * Math.sqrt(operator.cost / operators[0].cost)),
-      colour: typeColour(operator.type),
+      colour: costColour([operator]),
       opacity: !hasSelection ? 0.75 : isSelected ? 1 : 0.25,
       outline: isSelected ? { colour: "text", width: 2 } : { colour: "surface", width: 1 },
       hover: () => [

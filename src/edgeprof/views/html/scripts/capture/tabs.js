@@ -6,7 +6,7 @@ import { operatorDetail } from "./detail.js";
 import { environmentCards } from "./environment.js";
 import { functionCards, hasFunctions } from "./functions.js";
 import { hasLatency, latencyCards } from "./latency.js";
-import { layerCards } from "./layers.js";
+import { layersTab } from "./layers.js";
 import { hasMemory, memoryCards } from "./memory.js";
 import { overviewCards } from "./overview.js";
 import { scheduleCards, telemetryCards } from "./telemetry.js";
@@ -31,7 +31,7 @@ export function captureTabs(capture) {
     {
       title: "Layers",
       when: summary.operators.length,
-      build: () => besideDetail(layerCards(capture)),
+      build: () => layersTab(capture),
     },
     { title: "Memory", when: hasMemory(summary), build: () => besideDetail(memoryCards(capture)) },
     { title: "Timeline", when: hasTimeline, build: timeline },

@@ -22,17 +22,24 @@ const VERDICTS = {
   ],
 };
 
-export function verdictBadge(verdict) {
+/** Whether broken outputs or a doubt keep a comparison's gains from being good news. */
+export function isSpoilt(comparison) {
+  return comparison?.outputs?.verdict === "broken" || comparison?.doubts.length > 0;
+}
+
+/** `comparison` is the one that the verdict is part of. */
+export function verdictBadge(verdict, comparison) {
   const [sign, tone, meaning] = VERDICTS[verdict] ?? [null, "neutral", null];
   return badge(
     [sign && h("span.sign", { "aria-hidden": true }, sign), sentenceCase(verdict)],
-    tone,
+    tone === "good" && isSpoilt(comparison) ? "neutral" : tone,
     meaning,
   );
 }
 
-export function verdictColour(verdict) {
-  return { faster: "good", slower: "bad" }[verdict] ?? "baseline";
+export function verdictColour(verdict, comparison) {
+  if (verdict === "faster" && !isSpoilt(comparison)) return "good";
+  return verdict === "slower" ? "bad" : "baseline";
 }
 
 export function changeOf({ baseline, candidate }) {

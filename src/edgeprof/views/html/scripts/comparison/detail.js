@@ -1,15 +1,16 @@
 // What the detail pane says of a layer that both sides have.
 
 import { breakable, h } from "../core/dom.js";
-import { cost, plural, ratio } from "../core/format.js";
+import { cost, plural } from "../core/format.js";
 import { sumKnown } from "../core/lists.js";
 import { limitedList, section } from "../core/pane.js";
 import { isLayerSelected, selectionTitle } from "../core/selection.js";
 import { emit, captureNamed } from "../core/state.js";
-import { operatorList } from "../capture/detail.js";
+import { functionSection, operatorList } from "../capture/detail.js";
 import { statistics } from "../capture/hero.js";
 import { changeOf, signedCost, verdictBadge } from "./change.js";
 import { BELOW_PROFILER_COST } from "./layers.js";
+import { intervalText, speedText } from "./speed.js";
 
 export function changeDetail(comparison) {
   const { unit } = comparison;
@@ -29,11 +30,12 @@ export function changeDetail(comparison) {
     return section(
       `Operators in ${capture.label}`,
       operatorList(capture, operators.filter(Boolean), open) || h("p.muted", "None"),
+      layer && operators.filter(Boolean).map((operator) => functionSection(capture, operator)),
     );
   };
   return [
     h("h2", breakable(layer?.name ?? selectionTitle() ?? plural(layers.length, "layer"))),
-    layer && h(".tools", verdictBadge(layer.verdict), layer.type),
+    layer && h(".tools", verdictBadge(layer.verdict, comparison), layer.type),
     layer?.candidate_name &&
       h("p.muted", "In the candidate it is ", h("code", breakable(layer.candidate_name))),
     statistics([
@@ -43,10 +45,7 @@ export function changeDetail(comparison) {
     ]),
     layer?.low &&
       layer.verdict !== "invalid" &&
-      h(
-        "p.muted",
-        `${ratio(layer.speedup, layer)} as fast, 95% interval ${ratio(layer.low, layer)} to ${ratio(layer.high, layer)}`,
-      ),
+      h("p.muted", `${speedText(layer.speedup, layer)}, ${intervalText(layer)}`),
     layer?.below_profiler_cost && h("p.muted", BELOW_PROFILER_COST),
     layer?.speedup &&
       h("p.muted", "The layer has its usual cost, and the operators below their means."),

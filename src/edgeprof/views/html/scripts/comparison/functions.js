@@ -4,7 +4,7 @@ import { costColumn, figure, nameColumn, text } from "../core/columns.js";
 import { bar, card, h } from "../core/dom.js";
 import { percent, quantity } from "../core/format.js";
 import { groupBy, highest } from "../core/lists.js";
-import { sidesOf } from "../core/state.js";
+import { captureNamed, sidesOf } from "../core/state.js";
 import { tableCard } from "../core/table.js";
 import {
   functionColumns,
@@ -32,7 +32,7 @@ function isaChangeCard(comparison) {
   const byType = [...groupBy(types, (change) => change.type ?? "Type not stated")];
   const barOf = (changes, role) =>
     isaBar(changes.map((change) => ({ isa: change.isa, share: change[role] }))) ??
-    h("span.muted", "Too few samples");
+    h("span.muted", whyNoShares(captureNamed(comparison[role]).summary, changes[0].type));
   const sideBySide = (content) => h(".side-by-side", ROLES.map(content));
   const rows = [["All", isas], ...byType.slice(0, TYPES_SHOWN)].map(([title, changes]) => [
     h("strong", title),
@@ -50,6 +50,14 @@ function isaChangeCard(comparison) {
     { about: `Shares of the working samples${source}.${part}` },
     labelledBars([header, ...rows]),
   );
+}
+
+/** `type` is null for all samples together. */
+function whyNoShares({ operators, sampling }, type) {
+  if (type && operators.length && !operators.some((operator) => operator.type === type))
+    return "No operator of this type";
+  if (!sampling.isas.length) return "Instruction sets are not known";
+  return sampling.types.length ? "Too few samples" : "The samples are not tied to operators";
 }
 
 function functionChangeCard(comparison) {

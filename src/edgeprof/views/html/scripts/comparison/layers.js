@@ -6,6 +6,7 @@ import { sentenceCase } from "../core/format.js";
 import { isLayerSelected, selectLayer } from "../core/selection.js";
 import { tableCard } from "../core/table.js";
 import { changeColumns, pairLegend, pairedBars, verdictBadge } from "./change.js";
+import { reservations } from "./speed.js";
 
 export const BELOW_PROFILER_COST =
   "The change is smaller than the profiler's own cost for these nodes.";
@@ -17,7 +18,7 @@ const isInterruptions = (layer) => layer.role === "interruptions";
 export function layerChangeCard(comparison) {
   const { layers, unit } = comparison;
   const verdictCell = (verdict, layer) => [
-    !isInterruptions(layer) && verdictBadge(verdict),
+    !isInterruptions(layer) && verdictBadge(verdict, comparison),
     layer.below_profiler_cost && h("span.muted", { title: BELOW_PROFILER_COST }, " *"),
   ];
   const hasVerdicts = layers.some((layer) => layer.verdict !== "unconfirmed");
@@ -31,8 +32,10 @@ export function layerChangeCard(comparison) {
   ];
   const options = {
     about: "Operators that share the model's own nodes count as one layer.",
+    tools: reservations(comparison),
     columns,
     rows: layers,
+    alsoSearched: (layer) => layer.sources,
     isSelected: (layer) => isLayerSelected(comparison, layer),
     onSelect: (layer) => selectLayer(comparison, layer),
   };

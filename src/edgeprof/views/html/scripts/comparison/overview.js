@@ -1,6 +1,6 @@
 // The first screen of a comparison.
 
-import { badge, card, clipped, clippedType, columns, h } from "../core/dom.js";
+import { card, clipped, clippedType, columns, h } from "../core/dom.js";
 import { cost, count, duration, isKnown, optional, plural, ratio, size } from "../core/format.js";
 import { highest } from "../core/lists.js";
 import { selectLayer } from "../core/selection.js";
@@ -19,7 +19,7 @@ import {
   runtimeName,
   statistics,
 } from "../capture/hero.js";
-import { agreementCards } from "./agreement.js";
+import { agreementCards, outputsCard } from "./agreement.js";
 import {
   changeOf,
   pairLegend,
@@ -28,13 +28,10 @@ import {
   verdictBadge,
   verdictColour,
 } from "./change.js";
+import { shapeChangeCard } from "./shapes.js";
+import { factor, intervalText, outputBadge, reservations, speedText } from "./speed.js";
 
 const RANKED = 6;
-const METHODS = {
-  medians: "Ratio of medians",
-  means: "Ratio of means",
-  totals: "Ratio of operator costs",
-};
 
 export function contextOf(captures) {
   const each = (value) => captures.map((capture) => value(capture.summary));
@@ -51,27 +48,27 @@ export function comparisonOverview(comparison) {
   return [
     heading(title, comparison.basis, contextOf(sides)),
     answerCard(comparison, sides),
+    shapeChangeCard([comparison]),
     generationCards(sides, [comparison]),
     agreementCards(comparison.outputs),
+    outputsCard(comparison.outputs),
     findingsCard(comparison, sides[1].summary),
     columns(largestLayerChanges(comparison), largestTypeChanges(comparison)),
     notesCard(comparison.notes),
   ];
 }
 
-export function intervalText({ low, high, confidence, method }) {
-  if (!isKnown(low))
-    return method && (METHODS[method] ? `${METHODS[method]}; no interval` : "No interval");
-  const level = Number((100 * (confidence ?? 0.95)).toFixed(2));
-  return `${level}% interval ${ratio(low, { low, high })} to ${ratio(high, { low, high })}`;
-}
-
 function answerCard(comparison, sides) {
-  const { speedup, outputs } = comparison;
+  const { speedup, outputs, verdict } = comparison;
+  const saysWhichWay = verdict === "faster" || verdict === "slower";
   const rounds = speedup.rounds ? `, from ${plural(speedup.rounds, "round")}` : "";
   const figure = headlineFigure(
-    "Speed-up",
-    [ratio(speedup.value, speedup), verdictBadge(comparison.verdict)],
+    "Speed",
+    [
+      (saysWhichWay ? factor : speedText)(speedup.value, speedup),
+      verdictBadge(verdict, comparison),
+      reservations(comparison),
+    ],
     (intervalText(speedup) ?? "") + rounds,
   );
   return h(
@@ -86,7 +83,7 @@ function answerCard(comparison, sides) {
 }
 
 /** The gates that each variant has by itself. */
-export function budgetNotices(captures) {
+function budgetNotices(captures) {
   return captures.flatMap(({ summary }) =>
     gatesOf(summary).map((gate) =>
       gateNotice({ ...gate, message: `${summary.label}: ${gate.message}` }),
@@ -105,11 +102,6 @@ function processLines({ memory, load }) {
     return h("p.muted", `${name}: ${figures} (${evidence}): ${change.verdict}.`);
   };
   return h(".sentences", line("Peak memory", memory, size), line("Load time", load, duration));
-}
-
-export function outputBadge({ verdict, message, proof }, prefix = "") {
-  const tone = proof ? "bad" : ["broken", "differs"].includes(verdict) ? "warning" : "neutral";
-  return badge(prefix + verdict.replaceAll("_", " "), tone, message);
 }
 
 function outputLine(outputs) {
@@ -132,12 +124,13 @@ function bothFigures({ latency_us: latency, total, unit, speedup }) {
 }
 
 /** The interval against "no change", on a logarithmic axis. */
-function intervalPlot({ speedup, verdict }) {
+function intervalPlot(comparison) {
+  const { speedup, verdict } = comparison;
   const { value, low, high } = speedup;
   if (!isKnown(low)) return null;
   const reach = 1.15 * Math.max(Math.abs(Math.log(low)), Math.abs(Math.log(high)), 0.05);
-  const at = (factor) => 50 + (50 * Math.log(factor)) / reach;
-  const background = `var(--${verdictColour(verdict)})`;
+  const at = (times) => 50 + (50 * Math.log(times)) / reach;
+  const background = `var(--${verdictColour(verdict, comparison)})`;
   return h(
     ".interval",
     { role: "img", "aria-label": intervalText(speedup) },
@@ -188,7 +181,11 @@ function largestLayerChanges(comparison) {
   const layers = comparison.steps.flatMap((step) => comparison.layers[step.layer] ?? []);
   const total = comparison.layers.filter((layer) => layer.role !== "interruptions").length;
   return changeRanking("Largest changes by layer", comparison, layers, total, (layer) => ({
-    name: clipped(layer.name),
+    name: h(
+      ".with-badge",
+      clipped(layer.name),
+      layer.verdict !== "unconfirmed" && verdictBadge(layer.verdict, comparison),
+    ),
     onclick: () => {
       selectLayer(comparison, layer);
       showTab("Layers");

@@ -3,17 +3,22 @@
 import { rangeOf } from "../core/axes.js";
 import { chart } from "../core/chart.js";
 import { costColumn, figure, text } from "../core/columns.js";
-import { card, h } from "../core/dom.js";
-import { duration, isKnown, ratio, shorten, size } from "../core/format.js";
+import { badge, card, h, legend } from "../core/dom.js";
+import { duration, isKnown, shorten, size } from "../core/format.js";
 import { groupBy, highest } from "../core/lists.js";
 import { emit, captureNamed } from "../core/state.js";
 import { tableCard } from "../core/table.js";
 import { findingsCard } from "../capture/findings.js";
-import { doubtNotice, gateNotice, gatesOf, heading, notice } from "../capture/hero.js";
+import { gatesOf, heading } from "../capture/hero.js";
 import { generationCards } from "../capture/generation.js";
 import { hasLatency, latencyCards } from "../capture/latency.js";
 import { verdictBadge, verdictColour } from "./change.js";
-import { bothBreakdowns, budgetNotices, contextOf, intervalText, outputBadge } from "./overview.js";
+import { sweepNotices } from "./notices.js";
+import { bothBreakdowns, contextOf } from "./overview.js";
+import { shapeChangeCard } from "./shapes.js";
+import { intervalText, reservations, speedColumns, speedText } from "./speed.js";
+
+const GATE_RESULTS = { failed: "bad", undecided: "warning", passed: "good" }; // Worst first.
 
 export function sweepTabs(comparisons) {
   const captures = [comparisons[0].baseline, ...comparisons.map((each) => each.candidate)].map(
@@ -26,26 +31,27 @@ export function sweepTabs(comparisons) {
 }
 
 function variants(comparisons) {
-  const [first] = comparisons;
-  const baseline = {
-    label: first.baseline,
-    value: 1,
-    latency: first.latency_us.baseline,
-    low: null,
-    high: null,
-  };
+  const [{ baseline, latency_us: latency, best }] = comparisons;
   const candidates = comparisons.map((comparison) => ({
     label: comparison.candidate,
     latency: comparison.latency_us.candidate,
+    speedup: comparison.speedup,
     verdict: comparison.verdict,
-    outputs: comparison.outputs?.verdict,
-    doubts: comparison.doubts.map((doubt) => doubt.code).join(" "),
-    ...comparison.speedup,
     comparison,
   }));
-  return [baseline, ...candidates].map((row) => {
-    const { peak_memory_bytes, load_us } = captureNamed(row.label).summary;
-    return { ...row, peak_memory_bytes, load: load_us };
+  const faults = new Map(Object.entries(best?.ruled_out ?? {}));
+  const first = { label: baseline, latency: latency.baseline, speedup: { value: 1 } };
+  return [first, ...candidates].map((row) => {
+    const { summary } = captureNamed(row.label);
+    const gates = [summary, row.comparison].filter(Boolean).flatMap(gatesOf);
+    return {
+      ...row,
+      peak_memory_bytes: summary.peak_memory_bytes,
+      load: summary.load_us,
+      best: row.label === best?.label,
+      ruled_out: faults.get(row.label),
+      gate: Object.keys(GATE_RESULTS).find((worst) => gates.some((gate) => gate.result === worst)),
+    };
   });
 }
 
@@ -58,11 +64,12 @@ function sweepOverview(comparisons, captures) {
   const title = [`${rows.length - 1} variants`, h("span.muted", " against "), rows[0].label];
   const basis =
     comparisons.find((comparison) => comparison.basis !== "measured")?.basis ?? "measured";
-  const warnings = [...sharedNotices(comparisons), ...budgetNotices(captures)];
   const breakdowns = bothBreakdowns(captures);
   return [
     heading(title, basis, contextOf(captures)),
-    variantsCard(rows, warnings),
+    bestCard(comparisons[0].best, rows),
+    variantsCard(rows, sweepNotices(comparisons, captures)),
+    shapeChangeCard(comparisons),
     scalingCard(rows),
     generationCards(captures, comparisons),
     findingsCard(...comparisons),
@@ -70,44 +77,52 @@ function sweepOverview(comparisons, captures) {
   ];
 }
 
-/** Each once, with the variants that it is about unless that is all of them. */
-function sharedNotices(comparisons) {
-  const all = comparisons.flatMap((comparison) => {
-    const { candidate, doubts, cautions } = comparison;
-    return [
-      ...doubts.map((doubt) => ({ ...doubt, draw: doubtNotice })),
-      ...gatesOf(comparison).map((gate) => ({ ...gate, draw: gateNotice })),
-      ...cautions.map(({ message }) => ({ message, draw: (each) => notice(each.message) })),
-    ].map((entry) => ({ ...entry, candidate }));
-  });
-  return [...groupBy(all, ({ message }) => message)].map(([message, own]) => {
-    const labels = own.map(({ candidate }) => candidate).join(", ");
-    const isNamed = [labels, `${comparisons[0].baseline}: `].some((at) => message.startsWith(at));
-    const isClear = own.length === comparisons.length || isNamed;
-    return own[0].draw({ ...own[0], message: isClear ? message : `${labels}: ${message}` });
-  });
+function bestCard(best, rows) {
+  if (!best) return null;
+  const { speedup, verdict, comparison } = rows.find((row) => row.best) ?? {};
+  const speed =
+    comparison &&
+    h(
+      ".tools",
+      h("strong", speedText(speedup.value, speedup)),
+      verdict !== "faster" && verdictBadge(verdict, comparison),
+      reservations(comparison),
+      h("span.muted", intervalText(speedup)),
+    );
+  const faults = [...groupBy(rows, (row) => row.ruled_out)]
+    .filter(([fault]) => fault)
+    .map(([fault, own]) => `${own.map((row) => row.label).join(", ")} (${fault})`);
+  return h(
+    "section.card.answer",
+    { "aria-label": "Best variant" },
+    h(".label", "Best variant"),
+    h(".headline-value.name", best.label ?? "None"),
+    speed,
+    h(
+      ".sentences",
+      h("p", best.message),
+      faults.length > 0 && h("p.muted", `Ruled out: ${faults.join("; ")}.`),
+    ),
+  );
 }
 
-function variantsCard(rows, warnings) {
+function variantsCard(rows, notices) {
   const link = (label, row) =>
-    h("button.link", { type: "button", onclick: () => open(row) }, label);
+    h(
+      ".with-badge",
+      h("button.link.wrapped", { type: "button", onclick: () => open(row) }, label),
+      row.best && badge("Best", "good"),
+    );
   const columns = [
     text("Variant", "label", { wide: true, show: link }),
     costColumn("Latency", "latency", "us"),
-    figure("Speed-up", "value", null, { key: "speedup", show: ratio }),
-    figure("Evidence", "low", null, { show: (_, row) => h("span.muted", intervalText(row)) }),
-    text("high", "high", { csvOnly: true }),
-    text("Verdict", "verdict", {
-      show: (verdict) => (verdict ? verdictBadge(verdict) : h("span.muted", "Baseline")),
-    }),
+    ...speedColumns(),
+    text("Gate", "gate", { show: (result) => result && badge(result, GATE_RESULTS[result]) }),
     figure("Peak memory", "peak_memory_bytes", size),
-    costColumn("Load", "load", "us"),
-    text("Outputs", "outputs", {
-      show: (verdict, row) => (verdict ? outputBadge(row.comparison.outputs) : ""),
-    }),
-    text("Doubts", "doubts", { csvOnly: true }),
+    costColumn("Load", "load", "us", { minor: true }),
+    ...["best", "ruled_out"].map((key) => text(key, key, { csvOnly: true })),
   ];
-  return tableCard("Variants", { columns, rows }, warnings);
+  return tableCard("Variants", { columns, rows }, notices);
 }
 
 /** The one setting that differs between the variants, if it is a number for each. */
@@ -124,7 +139,7 @@ function numericSetting(rows) {
 function scalingCard(rows) {
   const setting = numericSetting(rows);
   const points = rows
-    .map((row, index) => ({ ...row, x: setting ? setting.values[index] : index }))
+    .map((row, index) => ({ ...row, ...row.speedup, x: setting ? setting.values[index] : index }))
     .filter((point) => isKnown(point.value))
     .sort((first, second) => first.x - second.x);
   const x = setting
@@ -138,7 +153,7 @@ function scalingCard(rows) {
         range: [-0.5, rows.length - 0.5],
         fixed: true,
       };
-  const top = 1.1 * highest(points, (point) => point.high ?? point.value);
+  const top = 1.15 * highest(points, (point) => point.high ?? point.value);
   const y = { title: "Speed-up", range: [0, top], suffix: "×", grid: true };
   const draw = (plot) => {
     plot.line(
@@ -147,7 +162,7 @@ function scalingCard(rows) {
     );
     if (setting)
       plot.line(
-        points.map((point) => [point.x, point.value]),
+        points.filter((point) => !point.ruled_out).map((point) => [point.x, point.value]),
         { width: 1.5 },
       );
     for (const point of points) drawVariant(plot, point);
@@ -155,7 +170,7 @@ function scalingCard(rows) {
   const about = "Higher is faster. Whiskers are the intervals; the dashed line is the baseline.";
   return card(
     "Scaling",
-    { about },
+    { about, tools: points.some((point) => point.ruled_out) && legend([["Ruled out", "warning"]]) },
     chart({
       label: "Speed-up of each variant",
       height: 300,
@@ -166,15 +181,24 @@ function scalingCard(rows) {
 }
 
 function drawVariant(plot, point) {
-  const { x, value: y, low, high, verdict } = point;
+  const { x, value: y, low, high, verdict, comparison, ruled_out: fault } = point;
+  const speed = comparison ? speedText(y, point) : "Baseline";
+  const outputs = comparison?.outputs && `Outputs: ${comparison.outputs.message}`;
   if (isKnown(low)) plot.whisker(x, low, high);
   plot.point({
     x,
     y,
     size: 10,
-    colour: verdictColour(verdict),
-    hover: () => [shorten(point.label, 70), duration(point.latency), intervalText(point), verdict],
+    symbol: fault ? "cross" : "circle",
+    colour: fault ? "warning" : verdictColour(verdict, comparison),
+    hover: () => [
+      shorten(point.label, 70),
+      duration(point.latency),
+      intervalText(point),
+      fault ? `Ruled out: ${fault}` : verdict,
+      outputs,
+    ],
     select: () => open(point),
   });
-  plot.label({ x, y, dx: 8, dy: -13, text: ratio(y, point) });
+  plot.label({ x, y, dy: -16, centred: true, text: fault ? `${speed}, but ${fault}` : speed });
 }

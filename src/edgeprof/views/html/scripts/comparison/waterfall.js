@@ -1,14 +1,19 @@
 // From the baseline's profiled run to the candidate's, one layer at a time.
 
 import { chart } from "../core/chart.js";
-import { card } from "../core/dom.js";
+import { card, legend } from "../core/dom.js";
 import { cost, isKnown, scaleFor, sentenceCase, shorten } from "../core/format.js";
 import { highest, sum } from "../core/lists.js";
 import { isLayerSelected, selectLayer } from "../core/selection.js";
-import { signedCost } from "./change.js";
+import { signedCost, verdictColour } from "./change.js";
 
 const ROW_HEIGHT = 25;
 const HALF_BAR = 0.33; // Of a row.
+const KEYS = [
+  ["Faster", "good"],
+  ["Slower", "bad"],
+  ["Not confirmed", "other"],
+];
 
 function bars(comparison) {
   const { steps, layers, unit } = comparison;
@@ -19,6 +24,7 @@ function bars(comparison) {
   const rows = [whole("baseline", "baseline")];
   for (const { name, baseline, candidate, change, layer } of steps) {
     const start = rows.at(-1).end;
+    const colour = verdictColour(layers[layer]?.verdict, comparison);
     rows.push({
       name: isKnown(layer) ? name : sentenceCase(name),
       layer: layers[layer],
@@ -26,7 +32,7 @@ function bars(comparison) {
       // Where one cost is unknown, the other still belongs to its run.
       end: start + (candidate ?? 0) - (baseline ?? 0),
       figure: isKnown(change) ? signedCost(change, unit) : "unknown",
-      colour: !change ? "other" : change < 0 ? "good" : "bad",
+      colour: colour === "baseline" ? "other" : colour,
     });
   }
   return [...rows, whole("candidate", "accent")];
@@ -59,7 +65,7 @@ export function waterfallCard(comparison) {
   const names = rows.map((row) => shorten(row.name, 32));
   return card(
     "From baseline to candidate",
-    {},
+    { tools: legend(KEYS.filter(([, colour]) => rows.some((row) => row.colour === colour))) },
     chart({
       label: "Waterfall of changes by layer",
       height: 60 + ROW_HEIGHT * rows.length,

@@ -3,7 +3,7 @@
 import { bar, clipped, h, swatch } from "./dom.js";
 import { UNKNOWN, cost, percent } from "./format.js";
 import { highest } from "./lists.js";
-import { typeColour } from "./theme.js";
+import { costColour } from "./theme.js";
 
 export function text(title, key, options = {}) {
   return { title, key, value: (row) => row[key], ...options };
@@ -24,8 +24,12 @@ export function shareColumn(rows, colourOf = () => "accent") {
   return text("Share", "share", { figure: true, show });
 }
 
-export function typeLabel(type) {
-  return h(".with-swatch", swatch(typeColour(type)), h("span", { title: type }, type ?? UNKNOWN));
+export function typeLabel(type, operator) {
+  return h(
+    ".with-swatch",
+    swatch(costColour([operator])),
+    h("span", { title: type }, type ?? UNKNOWN),
+  );
 }
 
 export function typeColumn(options = {}) {

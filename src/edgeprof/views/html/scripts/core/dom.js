@@ -103,8 +103,8 @@ export function bar(fraction, colour = "accent") {
 }
 
 /** Too long a name loses its start, since layers differ mostly at the end. */
-export function clipped(name) {
-  return h("span.clipped", { title: name }, h("bdi", name));
+export function clipped(name, title = name) {
+  return h("span.clipped", { title }, h("bdi", name));
 }
 
 /** An operator type loses its end, since a fused one starts with its main part. */

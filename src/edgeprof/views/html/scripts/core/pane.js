@@ -26,6 +26,7 @@ export function withDetail(cards, describe) {
   };
   draw();
   on("selection", draw);
+  on("shapes", draw);
   return h(".with-detail", h(".panel", cards), pane);
 }
 

@@ -32,7 +32,7 @@ export function sidesOf(comparison) {
 
 const events = new EventTarget();
 
-/** The events are `selection`, `theme` and `navigate`. */
+/** The events are `selection`, `shapes`, `theme` and `navigate`. */
 export function on(name, listener) {
   events.addEventListener(name, (event) => listener(event.detail));
 }

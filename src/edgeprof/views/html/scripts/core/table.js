@@ -14,9 +14,12 @@ const ROWS_IN_SIGHT = 12; // More than these scroll, and get a filter.
 const collator = new Intl.Collator("en", { numeric: true });
 
 export class DataTable {
-  /** `isSelected(row)` and `onSelect(row)` make rows selectable. */
-  constructor({ name, columns, rows, isSelected, onSelect }) {
-    Object.assign(this, { name, isSelected, onSelect, words: [], sort: null });
+  /**
+   * `isSelected(row)` and `onSelect(row)` make rows selectable. The filter reads what the cells
+   * show, and the texts of `alsoSearched(row)`, of which a row then shows those that match.
+   */
+  constructor({ name, columns, rows, isSelected, onSelect, alsoSearched = () => [] }) {
+    Object.assign(this, { name, isSelected, onSelect, alsoSearched, words: [], sort: null });
     this.head = h("thead");
     this.body = h("tbody", { onkeydown: (event) => this.#onKey(event) });
     this.footer = h(".table-footer", { role: "status" });
@@ -30,7 +33,10 @@ export class DataTable {
     this.element = h(".table", this.scroller, this.footer);
     this.show(columns, rows);
     if (onSelect) {
-      on("selection", () => this.#revealSelection());
+      on("selection", () => {
+        this.#dropHidingFilter();
+        this.#revealSelection();
+      });
       new IntersectionObserver(() => this.#revealSelection()).observe(this.element);
     }
   }
@@ -39,6 +45,7 @@ export class DataTable {
     // A column that no row has a value for is only noise.
     this.columns = columns.filter((column) => rows.some((row) => isKnown(column.value(row))));
     this.allRows = rows;
+    this.texts = new Map(); // By row, the words of each cell.
     this.sort &&= this.columns.some((column) => column.title === this.sort.title)
       ? this.sort
       : null;
@@ -51,7 +58,8 @@ export class DataTable {
       this.words = event.target.value.toLowerCase().split(/\s+/).filter(Boolean);
       this.#arrange();
     };
-    return h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", oninput });
+    const attributes = { type: "search", placeholder: "Filter", "aria-label": "Filter", oninput };
+    return (this.filter = h("input", attributes));
   }
 
   csvButton() {
@@ -72,7 +80,11 @@ export class DataTable {
   }
 
   #arrange() {
-    this.rows = this.allRows.filter((row) => this.#matches(row));
+    // A narrow table hides its minor columns.
+    this.onScreen = [...this.head.rows[0].cells].map(
+      (cell) => this.words.length > 0 && getComputedStyle(cell).display !== "none",
+    );
+    this.rows = this.allRows.filter((row) => this.#otherMatches(row));
     const column = this.columns.find(({ title }) => title === this.sort?.title);
     if (column) {
       const { direction } = this.sort;
@@ -84,14 +96,28 @@ export class DataTable {
     this.scroller.scrollTop = 0;
   }
 
-  #matches(row) {
-    if (!this.words.length) return true;
-    const values = this.columns.map((column) => column.value(row));
-    const text = values
-      .filter((value) => typeof value === "string")
-      .join("\n")
-      .toLowerCase();
-    return this.words.every((word) => text.includes(word));
+  /** The texts outside its cells that a row needs to match the filter; null if it cannot. */
+  #otherMatches(row) {
+    if (!this.words.length) return [];
+    if (!this.texts.has(row))
+      this.texts.set(
+        row,
+        this.#visibleColumns.map((column) => wordsOf(column, row)),
+      );
+    const cells = this.texts.get(row).filter((_, at) => this.onScreen[at]);
+    const missing = this.words.filter((word) => !cells.some((text) => text.includes(word)));
+    const others = missing.length ? this.alsoSearched(row) : [];
+    const found = missing.map((word) => others.find((text) => text.toLowerCase().includes(word)));
+    return found.every(Boolean) ? [...new Set(found)] : null;
+  }
+
+  /** Rows that another view selected must not stay behind an old filter. */
+  #dropHidingFilter() {
+    if (!this.words.length || this.body.contains(document.activeElement)) return;
+    const matching = new Set(this.rows);
+    if (this.allRows.every((row) => matching.has(row) || !this.isSelected(row))) return;
+    this.filter.value = "";
+    this.filter.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
   #drawHead() {
@@ -134,11 +160,10 @@ export class DataTable {
   }
 
   #rowElement(row) {
-    const cells = this.#visibleColumns.map((column) => {
-      const value = column.value(row);
-      const plain = isKnown(value) ? clipped(String(value)) : UNKNOWN;
-      return h(`td${classesOf(column)}`, column.show ? column.show(value, row) : plain);
-    });
+    const cells = this.#visibleColumns.map((column) =>
+      h(`td${classesOf(column)}`, contentOf(column, row)),
+    );
+    cells[0].append(...this.#otherMatches(row).map((text) => h(".muted.match", clipped(text))));
     return h("tr", { onclick: this.onSelect && (() => this.onSelect(row)) }, cells);
   }
 
@@ -218,6 +243,21 @@ export function tableCard(title, { about, tools, ...options }, ...below) {
   const table = new DataTable({ name: title.toLowerCase(), ...options });
   const filter = options.rows.length > ROWS_IN_SIGHT && table.filterBox();
   return card(title, { about, tools: [tools, filter, table.csvButton()] }, table.element, below);
+}
+
+function contentOf(column, row) {
+  const value = column.value(row);
+  if (column.show) return column.show(value, row);
+  return isKnown(value) ? clipped(String(value)) : UNKNOWN;
+}
+
+/** A figure's digits are left out, or the 1 in `conv 1` would match nearly every row. */
+function wordsOf(column, row) {
+  const content = contentOf(column, row);
+  const text = (
+    typeof content === "string" ? content : h("div", content).textContent
+  ).toLowerCase();
+  return column.figure ? text.replace(/[\d.,]+/g, " ") : text;
 }
 
 function classesOf(column) {

@@ -47,10 +47,35 @@ export function seriesColour(index) {
   return index >= 0 && index < SERIES_COLOURS ? `series-${index + 1}` : "other";
 }
 
+const HARDWARE = {
+  accelerator: "Accelerator",
+  cpu: "CPU",
+  unknown_engine: "Hardware not known",
+};
 let rankedTypes = null;
+let hasSeveralKinds = null;
 
-/** The costliest operator types have a colour each, the same in every view and capture. */
-export function typeColour(type) {
+/** The colour of the hardware that these operators ran on. */
+export function hardwareColour(operators) {
+  const kinds = new Set(operators.map((operator) => operator.accelerator));
+  if (kinds.size !== 1) return "other";
+  return kinds.has(true) ? "accelerator" : kinds.has(false) ? "cpu" : "unknown_engine";
+}
+
+/** Where a page has several kinds of hardware, colour tells those in every chart. */
+function coloursHardware() {
+  hasSeveralKinds ??=
+    hardwareColour(page.captures.flatMap((capture) => capture.summary.engines)) === "other";
+  return hasSeveralKinds;
+}
+
+/** For operators of one type: their hardware's colour or, on a page with one kind, their type's. */
+export function costColour(operators) {
+  return coloursHardware() ? hardwareColour(operators) : typeColour(operators[0]?.type ?? null);
+}
+
+/** The slowest operator types have a colour each, the same in every view and capture. */
+function typeColour(type) {
   rankedTypes ??= [
     ...new Set(
       page.captures
@@ -62,8 +87,11 @@ export function typeColour(type) {
   return type === null ? "other" : seriesColour(rankedTypes.indexOf(type));
 }
 
-export function typeLegend(types) {
-  const coloured = [...new Set(types)].map((type) => [type, typeColour(type)]);
-  const named = coloured.filter(([, colour]) => colour !== "other");
-  return named.length < coloured.length ? [...named, ["Other", "other"]] : named;
+/** What `costColour` means for these operators. */
+export function costLegend(operators) {
+  const names = new Map(operators.map((operator) => [costColour([operator]), operator.type]));
+  if (coloursHardware()) return [...names.keys()].map((colour) => [HARDWARE[colour], colour]);
+  const hasOthers = names.delete("other");
+  const named = [...names].map(([colour, type]) => [type, colour]);
+  return hasOthers ? [...named, ["Other", "other"]] : named;
 }

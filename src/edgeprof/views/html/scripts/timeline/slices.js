@@ -6,7 +6,7 @@
 import { duration, shorten } from "../core/format.js";
 import { groupBy, highest } from "../core/lists.js";
 import { select, selectedIn } from "../core/selection.js";
-import { cssValue, seriesColour, typeColour } from "../core/theme.js";
+import { costColour, cssValue, seriesColour } from "../core/theme.js";
 import { GAP_TRACK } from "./canvas.js";
 
 const ROW = 22;
@@ -110,7 +110,7 @@ export function operatorLanes({ timeline: { spans }, operators, label }) {
       subtitle: engine?.replace(/ExecutionProvider$/, ""),
       slices: own,
       name: (slice) => operatorOf(slice).layer,
-      colour: (slice) => typeColour(operatorOf(slice).type),
+      colour: (slice) => costColour([operatorOf(slice)]),
       lines: (slice) => [operatorOf(slice).type, `Thread ${spans.thread[slice.at]}`],
       faded,
       onSelect: (slice) => select(label, [operatorOf(slice).id]),

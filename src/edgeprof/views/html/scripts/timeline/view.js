@@ -2,9 +2,9 @@
 
 import { button, caption, card, h, legend, showTip, swatch } from "../core/dom.js";
 import { count, duration, shorten } from "../core/format.js";
-import { groupBy, highest, lowest, sum } from "../core/lists.js";
+import { sum } from "../core/lists.js";
 import { on } from "../core/state.js";
-import { typeLegend } from "../core/theme.js";
+import { costLegend } from "../core/theme.js";
 import { endOf, surface } from "./canvas.js";
 import { counterLanes } from "./counters.js";
 import { eventLanes, operatorLanes, runLanes } from "./slices.js";
@@ -67,15 +67,16 @@ export function timelineCard(capture) {
   steer(view, area, ruler.element, (event) => spotAt(event)?.select?.());
   followPointer(area, spotAt);
 
-  const runs = runsWithOperators(timeline);
-  const showRun = ({ from, to }) => view.show(from - (to - from) * 0.03, to + (to - from) * 0.03);
-  if (runs.length) showRun(runs[runs.length >> 1]);
+  const { notable } = timeline;
+  const showRun = ({ from_us: from, to_us: to }) =>
+    view.show(from - (to - from) * 0.03, to + (to - from) * 0.03);
+  if (timeline.spans.total && notable.length) showRun(notable[0]);
   else view.show(0, view.end);
   const tools = [
-    runs.length > 1 && [
-      button("Typical run", () => showRun(runs[runs.length >> 1])),
-      button("Slowest run", () => showRun(runs.at(-1))),
-    ],
+    notable.length > 1 &&
+      notable.map((run) =>
+        button(run.title, () => showRun(run), { title: duration(run.to_us - run.from_us) }),
+      ),
     button("All", () => view.show(0, view.end)),
     button("−", () => view.zoom(2), { "aria-label": "Zoom out" }),
     button("+", () => view.zoom(0.5), { "aria-label": "Zoom in" }),
@@ -84,7 +85,7 @@ export function timelineCard(capture) {
     "Timeline",
     { about: "Drag or Ctrl-scroll to zoom; Shift-scroll to move.", tools },
     area,
-    timeline.spans.total > 0 && legend(typeLegend(summary.types.map((entry) => entry.type))),
+    timeline.spans.total > 0 && legend(costLegend(summary.operators)),
     timeline.has_own_clock &&
       caption("Telemetry has a clock of its own here, so it does not line up with the runs."),
     partialCaption(timeline, events.length),
@@ -148,19 +149,6 @@ function followPointer(area, spotAt) {
     showTip(tip, event, spot && spot.lines.filter(Boolean).map(lineOf));
   });
   area.addEventListener("pointerleave", () => (tip.hidden = cursor.hidden = true));
-}
-
-/** The stretches of the counted runs whose operators the page has, shortest first. */
-function runsWithOperators({ runs, spans }) {
-  const warmUp = new Set(runs.id.filter((_, at) => runs.phase[at] === "warmup"));
-  const byRun = groupBy(spans.run.keys(), (at) => spans.run[at]);
-  return [...byRun]
-    .filter(([run]) => !warmUp.has(run))
-    .map(([, own]) => ({
-      from: lowest(own, (at) => spans.start_us[at]),
-      to: highest(own, (at) => spans.start_us[at] + spans.duration_us[at]),
-    }))
-    .sort((first, second) => first.to - first.from - (second.to - second.from));
 }
 
 function partialCaption({ runs, spans, events, counters }, eventTracks) {
