@@ -147,9 +147,11 @@ def test_a_comparisons_figures_are_those_of_the_json(explore, measured):
 
     explorer.card("Variants").get_by_role("button", name=comparison["candidate"]).click()
 
-    speedup = re.search(r"is (\S+×) as fast", comparison["headline"])[1]
     headline = explorer.panel.locator(".headline-value")
-    expect(headline).to_have_text(re.compile(f"^{speedup}.{comparison['verdict']}$", re.IGNORECASE))
+    speedup = comparison["speedup"]["value"]
+    times = float(headline.inner_text().partition("×")[0])
+    assert times == pytest.approx(max(speedup, 1 / speedup), abs=0.005)
+    expect(headline.locator(".badge").first).to_contain_text(comparison["verdict"].capitalize())
     open_layers(explorer)
     rows = explorer.download("Changes by layer")
     assert [(row["name"], float(row["candidate_us"]), row["verdict"]) for row in rows] == [
@@ -388,6 +390,8 @@ def test_one_input_shapes_costs_can_be_chosen(explore, stressed):
     explorer.card("Layers").get_by_text("layer7").click()
 
     assert explorer.column("Layers", "Cost")[0] == "80.0 µs"
+    expect(explorer.detail).to_contain_text("Cost80.0 µs")
+    explorer.panel.get_by_label("Input shapes").select_option("All")
     # Nine counted runs take 80 µs, and one of the other shape 560 µs.
     expect(explorer.detail).to_contain_text("Cost, all input shapes128 µs")
 

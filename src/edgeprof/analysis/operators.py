@@ -296,7 +296,7 @@ class HardwarePart(NamedTuple):
     key: str  # One of `Breakdown`'s but `overhead`, or `hand_over`.
     name: str
     cost: float
-    share: float | None  # As the operators' shares; of their cost, the remainder has none.
+    share: float | None  # As the operators' shares, which findings quote. The rest's is of a run.
     overhead: OverheadCost | None  # What of it the runtime inserted.
 
 
@@ -322,7 +322,7 @@ def hardware_parts(summary: Summary) -> list[HardwarePart]:
             parts.append(HardwarePart(key, _HARDWARE[key], *_together(own), overhead))
     if rest := summary.breakdown and summary.breakdown.unaccounted:
         name = "queued work and the rest" if summary.queueing else REMAINDER
-        share = _share(rest, summary.profiled_run_us) if summary.queueing else None
+        share = _share(rest, summary.profiled_run_us)
         parts.append(HardwarePart("unaccounted", name, rest, share, None))
     return parts
 

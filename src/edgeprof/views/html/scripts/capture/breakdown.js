@@ -36,13 +36,14 @@ export function breakdownBar(summary, full = breakdownTotal(summary)) {
     segment(sentenceCase(name), own - (overhead?.cost ?? 0), paint(key)),
     segment(`${sentenceCase(name)}: overhead`, overhead?.cost, paint(key, true)),
   ]);
-  const entry = (name, title, background, { share, cost: own }) =>
+  const entry = (name, title, background, { key, share, cost: own }) =>
     h(
       "li",
       { title },
       h("span.swatch", { style: { background } }),
       h("span", name),
       isKnown(share) && h("strong", percent(share)),
+      key === "unaccounted" && isKnown(share) && h("span", "of a run"),
       h("span.muted", cost(own, unit)),
     );
   const keys = parts.map((part) => {
