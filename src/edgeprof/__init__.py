@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from typing import Any
 
     from edgeprof.analysis.results.comparison import Comparison
+    from edgeprof.analysis.results.history import History
     from edgeprof.analysis.results.summary import Summary
     from edgeprof.api.analysing import compare, summarize
+    from edgeprof.api.frames import to_pandas
+    from edgeprof.api.history import history
     from edgeprof.api.loading import load
     from edgeprof.api.record import record
     from edgeprof.api.results import Results
@@ -25,26 +28,32 @@ __all__ = [
     "Comparison",
     "DeviceError",
     "EdgeprofError",
+    "History",
     "InputError",
     "Results",
     "Summary",
     "__version__",
     "compare",
+    "history",
     "load",
     "record",
     "run",
     "summarize",
+    "to_pandas",
 ]
 _HOMES = {
     "Capture": "capture",
     "Comparison": "analysis.results.comparison",
+    "History": "analysis.results.history",
     "Results": "api.results",
     "Summary": "analysis.results.summary",
     "compare": "api.analysing",
+    "history": "api.history",
     "load": "api.loading",
     "record": "api.record",
     "run": "api.run",
     "summarize": "api.analysing",
+    "to_pandas": "api.frames",
 }
 
 

@@ -23,9 +23,13 @@ from edgeprof.errors import InputError
 from edgeprof.options import Gates
 
 
-def summarized(capture: Capture | AnyPath, warmup: int | None = None) -> Summarized:
+def check_warmup(warmup: int | None) -> None:
     if warmup is not None and warmup < 0:
         raise InputError(f"warmup cannot be {warmup}", hint="use 0 to count every run")
+
+
+def summarized(capture: Capture | AnyPath, warmup: int | None = None) -> Summarized:
+    check_warmup(warmup)
     loaded = without_secrets(capture if isinstance(capture, Capture) else load(capture))
     return Summarized(loaded, summary.summarize(loaded, warmup), warmup)
 
@@ -34,18 +38,23 @@ def summarized_with_labels(
     captures: Sequence[Capture], warmup: int | None = None
 ) -> list[Summarized]:
     """With labels that are distinct."""
+    return [summarized(capture, warmup) for capture in with_distinct_labels(captures)]
+
+
+def with_distinct_labels(captures: Sequence[Capture]) -> list[Capture]:
     captures = _side_by_side(captures)
     labels = numbered([capture.manifest.label for capture in captures])
-    return [
-        summarized(with_manifest(capture, label=label), warmup)
-        for capture, label in zip(captures, labels, strict=True)
-    ]
+    return [with_manifest(each, label=label) for each, label in zip(captures, labels, strict=True)]
+
+
+def secrets_hidden(captures: Sequence[Capture]) -> list[Capture]:
+    hidden = hidden_settings([capture.manifest.settings for capture in captures])
+    return list(map(without_secrets, captures, hidden))
 
 
 def _side_by_side(captures: Sequence[Capture]) -> list[Capture]:
     """With placeholders for stored secrets, and with labels, that tell them apart."""
-    hidden = hidden_settings([capture.manifest.settings for capture in captures])
-    shown = list(map(without_secrets, captures, hidden))
+    shown = secrets_hidden(captures)
     labels = told_apart(shown)
     return [with_manifest(each, label=label) for each, label in zip(shown, labels, strict=True)]
 

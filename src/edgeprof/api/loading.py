@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgeprof import folders, progress
+from edgeprof.api.finding import Finds, Found, is_stored, newest_run
 from edgeprof.capture import Capture, eprof
 from edgeprof.capture.model import with_manifest, with_notes
 from edgeprof.errors import InputError
@@ -40,12 +41,15 @@ def load(
 
 
 def load_one(path: AnyPath, read_options: ReadOptions) -> Capture:
-    captures = load_all(path, read_options)
+    return only_one(path, load_all(path, read_options))
+
+
+def only_one(path: AnyPath, captures: Sequence[Capture]) -> Capture:
     if len(captures) == 1:
         return captures[0]
-    files = _capture_files(Path(path))
-    choices = [str(file) for file in files] or [
-        f"{os.fspath(path)}#{number}  ({capture.manifest.label})"
+    are_files = len({each.origin for each in captures}) == len(captures)
+    choices = [
+        capture.origin if are_files else f"{os.fspath(path)}#{number}  ({capture.manifest.label})"
         for number, capture in enumerate(captures, 1)
     ]
     raise InputError(
@@ -54,7 +58,10 @@ def load_one(path: AnyPath, read_options: ReadOptions) -> Capture:
     )
 
 
-def load_all(path: AnyPath, read_options: ReadOptions | None = None) -> list[Capture]:
+def load_all(
+    path: AnyPath, read_options: ReadOptions | None = None, *, pair: bool = False
+) -> list[Capture]:
+    """Of a folder of results, those of its newest run. With `pair`, also just two of any runs."""
     read_options = read_options or ReadOptions()
     text = os.fspath(path)
     whole, mark, number = text.rpartition("#")
@@ -69,16 +76,27 @@ def load_all(path: AnyPath, read_options: ReadOptions | None = None) -> list[Cap
             raise InputError(f"{whole} has no capture {number}", hint=f"it holds {len(captures)}")
         return [captures[int(number) - 1]]
     file = InputFile.from_argument(text)
-    if stored := _capture_files(file.path):
-        if later := sorted(file.path.glob("run-*/report.html")):
-            progress.say(f"{text} also has later results, such as {later[-1].parent}")
-        captures = [eprof.load(each) for each in stored]
-        return sorted(captures, key=lambda capture: capture.manifest.position)
+    if file.path.is_dir() and (newest := newest_run(file.path, pair=pair)):
+        return [each.open() for each in newest]
     if eprof.is_eprof(file.head):
         return [_checked_against(_load_stored(file), read_options.model)]
     if read_options.latency is not None:
         return [replace(_read_by_pattern(file, read_options.latency, read_options), origin=text)]
     return [replace(each, origin=text) for each in read_file(file, read_options)]
+
+
+def find_all(paths: Sequence[AnyPath], read_options: ReadOptions) -> Finds:
+    """Each file's captures, and every capture beneath each folder. A file counts once."""
+    finds = Finds()
+    for path in [os.fspath(each) for each in paths]:
+        if os.path.isdir(path) and read_options.latency is None:
+            if not finds.add_folder(Path(path), read_options):
+                load_all(path, read_options)  # It says what is wrong with the folder.
+        elif is_stored(Path(path)):
+            finds.add_file(Path(path))
+        else:
+            finds.found += map(Found.in_memory, load_all(path, read_options))
+    return finds
 
 
 def _read_by_pattern(file: InputFile, pattern: str, read_options: ReadOptions) -> Capture:
@@ -112,11 +130,6 @@ def existing(path: AnyPath | None) -> Path | None:
     if path is not None and not os.path.exists(path):
         raise InputError(f"{os.fspath(path)} does not exist", hint="check the path")
     return None if path is None else Path(path)
-
-
-def _capture_files(folder: Path) -> list[Path]:
-    files = folder.glob("*.eprof") if folder.is_dir() else ()
-    return sorted(file for file in files if file.is_file() and not file.name.startswith("._"))
 
 
 def _load_stored(file: InputFile) -> Capture:

@@ -25,6 +25,7 @@ from edgeprof.api.analysing import (
     gated_summary,
     summarized_with_labels,
 )
+from edgeprof.api.figures import keep_figures
 from edgeprof.capture import Capture, eprof
 from edgeprof.capture.model import with_manifest
 from edgeprof.capture.sharing import Scrubber
@@ -227,6 +228,7 @@ def report_on_saved(paths: tuple[Path, ...], folder: Path, gates: Gates = _NO_GA
             failure.message += f". The captures are saved in {folder}"
             raise failure from None
         results = replace(results, paths=paths)
+        keep_figures(paths, results._analysed, results.comparisons)
         try:
             write_text(folder / REPORT, page_of(results))
             results = replace(results, report=folder / REPORT)

@@ -8,7 +8,7 @@ import itertools
 import tempfile
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from edgeprof.capture.rows import Event
 from edgeprof.capture.series import SeriesStore
 from edgeprof.capture.stored_events import EventStore
-from edgeprof.capture.table import Columns, Table, row_fields
+from edgeprof.capture.table import Columns, Table, default_of, row_fields
 
 _SQL_TYPES: dict[Any, str] = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"}
 _GROUP_ROWS = 2**15  # DuckDB holds a row group in memory while it writes it.
@@ -57,19 +57,38 @@ def _sql_type(annotation: Any) -> str | None:
 
 
 def relation(
-    database: duckdb.DuckDBPyConnection, table: Table[Any], view: str
+    database: duckdb.DuckDBPyConnection, table: Table[Any], view: str, **texts: Sequence[str]
 ) -> duckdb.DuckDBPyRelation:
-    """The table as a DuckDB relation, with the types that its fields declare."""
-    arrays, selected = {}, []
+    """The table as a DuckDB relation, with the types that its fields declare.
+
+    `texts` are further columns, which come first.
+    """
+    arrays: Columns = {name: np.fromiter(values, object) for name, values in texts.items()}
+    selected = [f'"{name}"::VARCHAR AS "{name}"' for name in texts]
     for field in row_fields(table.row_type):
         values, sql_type = table.column(field.name), _sql_type(field.type)
         if sql_type is None:
-            texts = (None if one is None else msgspec.json.encode(one).decode() for one in values)
-            values = np.fromiter(texts, object)
+            coded = (None if one is None else msgspec.json.encode(one).decode() for one in values)
+            values = np.fromiter(coded, object)
         arrays[field.name] = np.ascontiguousarray(values)
         selected.append(f'"{field.name}"::{sql_type or "VARCHAR"} AS "{field.name}"')
     database.register(view, arrays)
     return database.sql(f'SELECT {", ".join(selected)} FROM "{view}"')
+
+
+def stored_columns(row_type: type[msgspec.Struct], present: Collection[str]) -> str:
+    """The SELECT list that gives Parquet files of any release the columns of `relation`."""
+    selected = []
+    for field in row_fields(row_type):
+        sql_type = _sql_type(field.type)
+        default = None if field.required else default_of(field)
+        if default is not None and sql_type is None:
+            default = msgspec.json.encode(default).decode()
+        value = "NULL" if default is None else "'" + str(default).replace("'", "''") + "'"
+        if field.name in present:
+            value = f'coalesce("{field.name}"::{sql_type or "VARCHAR"}, {value})'
+        selected.append(f'{value}::{sql_type or "VARCHAR"} AS "{field.name}"')
+    return ", ".join(selected)
 
 
 def write_parquet(tables: Mapping[Path, Table[Any]]) -> None:

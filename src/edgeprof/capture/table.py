@@ -25,7 +25,7 @@ def _column(field: msgspec.structs.FieldInfo, values: Sequence[Any] | NDArray[An
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def _default(field: msgspec.structs.FieldInfo) -> Any:
+def default_of(field: msgspec.structs.FieldInfo) -> Any:
     if field.required:
         raise TypeError(f"the column {field.name!r} is required")
     return field.default_factory() if field.default is msgspec.NODEFAULT else field.default
@@ -82,7 +82,7 @@ class Table(Generic[Row]):
         length = len(next(iter(given.values()), ()))
         return {
             field.name: _column(
-                field, given[field.name] if field.name in given else [_default(field)] * length
+                field, given[field.name] if field.name in given else [default_of(field)] * length
             )
             for field in row_fields(self.row_type)
         }

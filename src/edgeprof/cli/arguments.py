@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Parser = argparse.ArgumentParser | argparse._ArgumentGroup
 INPUT_HELP = "a .eprof, a results folder, or a profile or log of another tool; - is standard input"
+INPUTS_HELP = f"{INPUT_HELP}. A folder stands for every capture beneath it"
 
 
 class Command(NamedTuple):
@@ -81,6 +82,14 @@ def add_warmup(parser: Parser) -> None:
         type=int,
         metavar="N",
         help="leave out the first N runs (default: the marked warm-up, else 1); 0 counts all",
+    )
+
+
+def add_by(parser: Parser) -> None:
+    parser.add_argument(
+        "--by",
+        metavar="TAG",
+        help="the tag that names the runs of a history, or `date` (default: commit, if there)",
     )
 
 

@@ -115,7 +115,12 @@ def _labelled_apart(captures: list[Capture]) -> list[Capture]:
 
 def _unrecognised(file: InputFile) -> InputError:
     refuse_lfs_pointer(file.head, file.name)
-    if not file.path.is_dir() and not file.head_text.strip():
+    if file.path.is_dir():
+        return InputError(
+            f"{file.name} holds no captures, and is not in a format that edgeprof reads",
+            hint="name the folder that `run -o` wrote, or name other tools' files one by one",
+        )
+    if not file.head_text.strip():
         if file.notes:
             return InputError(f"{file.name} is a gzip file that is cut off", hint="copy it again")
         return InputError(

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import msgspec
 
-from edgeprof import progress
 from edgeprof.capture import Capture, Note, Run, Table, eprof
 from edgeprof.capture.model import with_facts, with_manifest, with_notes
 from edgeprof.capture.rows import Stage
@@ -74,8 +73,6 @@ def _recognises(file: InputFile) -> bool:
 
 
 def _read(file: InputFile, read_options: ReadOptions) -> list[Capture]:
-    if later := sorted(file.path.glob("run-*/report.html")):
-        progress.say(f"{file.name} also has later results, such as {later[-1].parent}")
     captures = [capture for folder in _target_folders(file.path) for capture in _captures(folder)]
     if not captures:
         raise InputError(

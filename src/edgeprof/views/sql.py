@@ -1,15 +1,25 @@
 """SQL over the tables of several captures."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import duckdb
 import msgspec
 
-from edgeprof.analysis.pair import Summarized
-from edgeprof.capture import TABLE_ROWS, Table
-from edgeprof.capture.database import connect, relation
+from edgeprof.analysis.figures import CostRow, Figures
+from edgeprof.capture import TABLE_ROWS, Manifest, Table
+from edgeprof.capture.database import connect, relation, stored_columns
 from edgeprof.errors import InputError
+
+_TABLES = ("captures", "costs", *TABLE_ROWS)
+
+
+class Queried(NamedTuple):
+    manifest: Manifest  # Its label is distinct.
+    path: str
+    figures: Figures
+    files: Mapping[str, Path]  # The Parquet of each needed table that has rows.
 
 
 class CaptureRow(msgspec.Struct, kw_only=True):
@@ -27,31 +37,25 @@ class CaptureRow(msgspec.Struct, kw_only=True):
     mean_us: float | None
     peak_memory_bytes: int | None
     doubts: tuple[str, ...]  # Their codes.
+    tokens_per_s: float | None
+    experiment: str | None
+    path: str
 
 
-class CostRow(msgspec.Struct, kw_only=True):
-    """A row of `costs`: an operator's mean self cost per counted run, as `show` gives it."""
-
-    operator: int
-    name: str
-    type: str | None
-    category: str | None
-    engine: str | None
-    role: str
-    module: str | None
-    cost: float | None
-    unit: str
-    share: float | None
+def needed_tables(sql: str) -> list[str]:
+    """Loading one can take seconds, so only those that the query may name."""
+    text = sql.lower()
+    lists_them = any(word in text for word in ("tables", "information_schema", "duckdb_"))
+    return [name for name in _TABLES if name in text or lists_them]
 
 
-def query(analysed: Sequence[Summarized], sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+def query(captures: Sequence[Queried], sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """The columns' names and the rows. Every table has a `capture` column with the label."""
     with connect(threads=None) as database:
-        tables = [_tables(one) for one in analysed]
-        for name in tables[0]:
-            if name in sql.lower() or "tables" in sql.lower():  # Loading one can take seconds.
-                _create(database, name, analysed, [own[name] for own in tables])
         try:
+            for name in needed_tables(sql):
+                create = _create_view if name in TABLE_ROWS else _create_table
+                create(database, name, captures)
             result = database.execute(sql)
             if result is None or result.description is None:
                 return [], []
@@ -59,45 +63,58 @@ def query(analysed: Sequence[Summarized], sql: str) -> tuple[list[str], list[tup
         except duckdb.Error as error:
             raise InputError(
                 f"the query failed: {error}",
-                hint=f"the tables are {', '.join(tables[0])}; `DESCRIBE spans` lists one's columns",
+                hint=f"the tables are {', '.join(_TABLES)}; `DESCRIBE spans` lists one's columns",
             ) from None
 
 
-def _create(
-    database: duckdb.DuckDBPyConnection,
-    name: str,
-    analysed: Sequence[Summarized],
-    tables: Sequence[Table[Any]],
+def _create_table(
+    database: duckdb.DuckDBPyConnection, name: str, captures: Sequence[Queried]
 ) -> None:
-    for position, (one, table) in enumerate(zip(analysed, tables, strict=True)):
-        relation(database, table, "loaded_rows").create_view("typed_rows")
-        into = f"INSERT INTO {name}" if position else f"CREATE TABLE {name} AS"
-        rows = "SELECT CAST(? AS VARCHAR) AS capture, * FROM typed_rows"
-        database.execute(f"{into} {rows}", [one.summary.label])
-        database.execute("DROP VIEW typed_rows")
-        database.unregister("loaded_rows")
+    own: list[Sequence[Any]] = [
+        each.figures.costs() if name == "costs" else [_capture_row(each)] for each in captures
+    ]
+    row_type: type[Any] = CostRow if name == "costs" else CaptureRow
+    table = Table(row_type, (row for rows in own for row in rows))
+    labels = [each.manifest.label for each, rows in zip(captures, own, strict=True) for _ in rows]
+    relation(database, table, "loaded_rows", capture=labels).create(name)
+    database.unregister("loaded_rows")
 
 
-def _tables(one: Summarized) -> dict[str, Table[Any]]:
-    summary = one.summary
-    headline = CaptureRow(
-        format=summary.format,
-        basis=summary.basis,
-        model=summary.model.name if summary.model else None,
-        device=(summary.device.name or summary.device.target) if summary.device else None,
-        runtime_version=summary.runtime.version if summary.runtime else None,
-        recorded_utc=summary.recorded_utc,
-        settings=summary.settings,
-        tags=summary.tags,
-        median_us=summary.latency.median_us,
-        mean_us=summary.latency.mean_us,
-        peak_memory_bytes=summary.peak_memory_bytes,
-        doubts=tuple(doubt.code for doubt in summary.doubts),
+def _create_view(
+    database: duckdb.DuckDBPyConnection, name: str, captures: Sequence[Queried]
+) -> None:
+    """The rows stay in their files, since those of many captures need not fit in memory."""
+    files = {each.manifest.label: str(each.files[name]) for each in captures if name in each.files}
+    label, source, present = "NULL", "range(0)", []
+    if files:
+        database.execute(f"SET VARIABLE {name}_labels = ?", [list(files)])
+        database.execute(f"SET VARIABLE {name}_files = ?", [list(files.values())])
+        label = f"getvariable('{name}_labels')[file_index::BIGINT + 1]"
+        options = "union_by_name = true, hive_partitioning = false"
+        source = f"read_parquet(getvariable('{name}_files'), {options})"
+        present = database.sql(f"FROM {source}").columns
+    columns = stored_columns(TABLE_ROWS[name], present)
+    database.execute(
+        f"CREATE VIEW {name} AS SELECT {label}::VARCHAR AS capture, {columns} FROM {source}"
     )
-    shared = ("name", "type", "category", "engine", "role", "module", "cost", "share")
-    costs = (
-        CostRow(operator=row.id, unit=summary.unit, **{name: getattr(row, name) for name in shared})
-        for row in summary.operators
+
+
+def _capture_row(one: Queried) -> CaptureRow:
+    manifest, measured = one.manifest, one.figures.measured
+    return CaptureRow(
+        format=manifest.format,
+        basis=manifest.basis,
+        model=manifest.model.name if manifest.model else None,
+        device=(manifest.device.name or manifest.device.target) if manifest.device else None,
+        runtime_version=manifest.runtime.version if manifest.runtime else None,
+        recorded_utc=manifest.recorded_utc,
+        settings=manifest.settings,
+        tags=manifest.tags,
+        median_us=one.figures.median_us,
+        mean_us=one.figures.mean_us,
+        peak_memory_bytes=measured.peak_memory_bytes,
+        doubts=tuple(doubt.code for doubt in measured.doubts),
+        tokens_per_s=measured.tokens_per_s,
+        experiment=manifest.experiment,
+        path=one.path.encode(errors="replace").decode(),
     )
-    stored = {name: getattr(one.capture, name) for name in TABLE_ROWS}
-    return {"captures": Table(CaptureRow, [headline]), "costs": Table(CostRow, costs), **stored}

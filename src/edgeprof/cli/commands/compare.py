@@ -1,7 +1,6 @@
 """`edgeprof compare`."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,13 +44,7 @@ def _load_both(arguments: argparse.Namespace) -> list["Capture"]:
 
     read_options = shared.read_options(arguments)
     if arguments.candidate is None:
-        # A CI job that reuses its folder must not be shown the previous job's answer.
-        if later := sorted(Path(arguments.baseline).glob("run-*/*.eprof"), key=os.path.getmtime):
-            raise InputError(
-                f"{arguments.baseline} holds the results of several runs",
-                hint=f"the latest is {later[-1].parent}; for the first, name its two .eprof files",
-            )
-        captures = load_all(arguments.baseline, read_options)
+        captures = load_all(arguments.baseline, read_options, pair=True)
         if len(captures) != 2:
             labels = ", ".join(capture.manifest.label for capture in captures)
             raise InputError(

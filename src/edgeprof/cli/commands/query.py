@@ -9,7 +9,7 @@ from edgeprof.cli.arguments import Command
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=shared.INPUT_HELP)
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=shared.INPUTS_HELP)
     parser.add_argument("sql", metavar="SQL", help="DuckDB SQL; `SHOW TABLES` lists the tables")
     shared.add_read_options(parser)
     shared.add_warmup(parser)
@@ -19,16 +19,13 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _execute(arguments: argparse.Namespace) -> int:
-    from edgeprof.api.analysing import summarized_with_labels
-    from edgeprof.api.loading import load_all
+    from edgeprof.api.querying import query
     from edgeprof.cli.output import print_json, print_renderables
     from edgeprof.views.exports.csv import write_rows
-    from edgeprof.views.sql import query
     from edgeprof.views.terminal.tables import Listing
 
     read_options = shared.read_options(arguments)
-    captures = [capture for path in arguments.inputs for capture in load_all(path, read_options)]
-    columns, rows = query(summarized_with_labels(captures, arguments.warmup), arguments.sql)
+    columns, rows = query(arguments.inputs, arguments.sql, read_options, arguments.warmup)
     if arguments.json:
         print_json({"schema": 1, "columns": columns, "rows": rows})
     elif arguments.csv:

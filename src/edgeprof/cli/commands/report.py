@@ -20,6 +20,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep home folders, input paths and the names of people and machines in the page",
     )
+    shared.add_by(parser)
     shared.add_read_options(parser)
     shared.add_warmup(parser)
     shared.add_json(parser)
@@ -42,6 +43,7 @@ def _execute(arguments: argparse.Namespace) -> int:
 
     from edgeprof import progress
     from edgeprof.analysis.pair import Summarized
+    from edgeprof.api.history import history_for_report
     from edgeprof.api.loading import load_all
     from edgeprof.api.results import analyse
     from edgeprof.cli.output import print_json
@@ -55,15 +57,24 @@ def _execute(arguments: argparse.Namespace) -> int:
         found = load_all(path, read_options)
         captures += found
         inputs += [f"{path}#{n + 1}" for n in range(len(found))] if len(found) > 1 else [path]
+    history, earlier = history_for_report(arguments.inputs, arguments.by, arguments.warmup)
     with progress.task(f"writing {output}"):
         results = analyse(captures, warmup=arguments.warmup)
         pairs = zip(results.captures, results.summaries, strict=True)
         analysed = [Summarized(*pair, arguments.warmup) for pair in pairs]
-        page = render_page(analysed, results.comparisons, keep_private=arguments.keep_private)
+        page = render_page(
+            analysed,
+            results.comparisons,
+            keep_private=arguments.keep_private,
+            history=history,
+            earlier=earlier,
+        )
         write_text(output, page)
     if arguments.json:
         figures = {"summaries": results.summaries, "comparisons": results.comparisons}
-        print_json({"schema": 1, "report": str(output), "inputs": inputs, **figures})
+        print_json(
+            {"schema": 1, "report": str(output), "inputs": inputs, **figures, "history": history}
+        )
     else:
         progress.say(f"wrote {output}")
     if arguments.open:

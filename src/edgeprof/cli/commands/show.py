@@ -18,18 +18,17 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _execute(arguments: argparse.Namespace) -> int:
     from edgeprof.api.analysing import summarize
-    from edgeprof.api.loading import load_all, load_one
+    from edgeprof.api.loading import load_all, only_one
     from edgeprof.api.results import analyse
     from edgeprof.cli.output import print_result, print_results
-    from edgeprof.readers import unfinished
 
     keywords = shared.keywords(arguments, Gates)
     gates = Gates.from_keywords(keywords)
-    # The run that was killed printed nothing, so all of its variants are shown here.
-    was_killed = any(Path(arguments.input).glob(unfinished.FOLDER.format("*")))
-    if was_killed and len(kept := load_all(arguments.input)) > 1:
-        return print_results(analyse(kept, warmup=arguments.warmup, gates=gates), arguments)
-    capture = load_one(arguments.input, shared.read_options(arguments))
+    captures = load_all(arguments.input, shared.read_options(arguments))
+    # A results folder is shown as its run printed it.
+    if len(captures) > 1 and Path(arguments.input).is_dir() and captures[0].manifest.experiment:
+        return print_results(analyse(captures, warmup=arguments.warmup, gates=gates), arguments)
+    capture = only_one(arguments.input, captures)
     return print_result(summarize(capture, warmup=arguments.warmup, **keywords), arguments)
 
 

@@ -13,11 +13,13 @@ import msgspec
 
 from edgeprof.analysis.pair import Summarized
 from edgeprof.analysis.results.comparison import Comparison
+from edgeprof.analysis.results.history import History
 from edgeprof.capture import Capture
 from edgeprof.capture.sharing import Scrub, Scrubber, unchanged
 from edgeprof.version import VERSION
 from edgeprof.views.exports.perfetto import trace_chunks
 from edgeprof.views.html.data import page_data
+from edgeprof.views.html.history import history_data
 
 _HERE = Path(__file__).parent
 _STYLES = ("theme", "layout", "controls", "overview", "tables", "charts")
@@ -27,14 +29,24 @@ _EXPORT = re.compile(r"^export ((?:async )?(?:function|class|const) (\w+))", re.
 
 
 def render_page(
-    captures: Sequence[Summarized], comparisons: Sequence[Comparison], *, keep_private: bool = False
+    captures: Sequence[Summarized],
+    comparisons: Sequence[Comparison],
+    *,
+    keep_private: bool = False,
+    history: History | None = None,
+    earlier: Sequence[Capture] = (),
 ) -> str:
-    """Each comparison names two of the captures by their labels."""
+    """Each comparison names two of the captures by their labels.
+
+    `earlier` are those of the `history`, which tell the names and paths to leave out of it.
+    """
     import jinja2
 
-    scrub: Scrub = unchanged if keep_private else Scrubber([each.capture for each in captures])
+    every = [*(each.capture for each in captures), *earlier]
+    scrub: Scrub = unchanged if keep_private else Scrubber(every)
+    past = {"history": history and history_data(history)}
     # Packed first, so that the unpacked data and the traces are never in memory together.
-    data = _packed([msgspec.json.encode(scrub(page_data(captures, comparisons)))])
+    data = _packed([msgspec.json.encode(scrub(page_data(captures, comparisons) | past))])
     traces = _embedded_traces([each.capture for each in captures], scrub)
     packed_traces = {position: _packed(trace) for position, trace in traces.items()}
     explorer = _bundle(_HERE / "scripts" / "main.js")

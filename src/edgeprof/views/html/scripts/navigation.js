@@ -10,6 +10,7 @@ import { perfettoButton } from "./core/perfetto.js";
 import { on, page } from "./core/state.js";
 import { themeButton } from "./core/theme.js";
 import { captureTabs } from "./capture/tabs.js";
+import { historyTabs } from "./history/tabs.js";
 
 function allScopes() {
   // Each device of an experiment has a baseline of its own.
@@ -42,6 +43,7 @@ function allScopes() {
       tabs: captureTabs(capture),
       capture,
     })),
+    ...(page.history ? [{ title: "History", tabs: historyTabs(page.history) }] : []),
   ].map((scope) => ({ ...scope, tabs: scope.tabs.filter((tab) => tab.when) }));
 }
 

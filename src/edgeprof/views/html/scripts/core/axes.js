@@ -34,8 +34,8 @@ export function roundStep(rough) {
 export function ticksOf(axis, most) {
   const [low, high] = axis.range;
   if (axis.ticks) return axis.ticks;
-  if (axis.names) return axis.names.map((name, index) => [index, name]);
   const isInside = (value) => value >= low && value <= high;
+  if (axis.names) return [...axis.names.entries()].filter(([index]) => isInside(index));
   if (axis.values) return axis.values.filter(isInside).map((value) => [value, String(value)]);
   const logarithmic = axis.log ? logValues(low, high).filter(isInside) : [];
   if (logarithmic.length >= 3) return logarithmic.map((value) => [value, metric(value)]);
