@@ -50,7 +50,9 @@ def test_stored_results_show_and_compare_as_they_did_when_measured(demo):
 
 
 def test_a_command_that_needs_one_capture_lists_those_of_a_folder(demo):
-    outcome = edgeprof("show", os.path.dirname(demo["report"]))
+    folder = os.path.dirname(demo["report"])
+
+    outcome = edgeprof("export", folder, "--to", "csv", "-o", os.path.join(folder, "a.csv"))
 
     assert outcome.status == 2
     assert all(path in outcome.stderr for path in demo["captures"])

@@ -89,6 +89,10 @@ class Desk:
     def capture(self, path):
         shutil.copy(self.store / "results" / "threads=1.eprof", path)
 
+    def farm(self, path):
+        captured = self.store / "results" / "threads=1.eprof"
+        assert edgeprof("export", captured, "--to", "parquet", "-o", path / "board").status == 0
+
     def batched_model(self, path):
         x, y = (tensor(name, ["batch_size", "sequence_length"]) for name in "xy")
         save_model(path, [helper.make_node("Tanh", ["x"], ["y"])], [x], [y])
@@ -139,6 +143,7 @@ _KINDS = {
     "*.json": lambda desk, path: shutil.copy(desk.profile, path),
     "*.eprof": Desk.capture,
     "results": lambda desk, path: shutil.copytree(desk.store / "results", path),
+    "farm": Desk.farm,
     "nightly.log": lambda desk, path: path.write_text(CONSOLE * 2),
     "*.log": lambda desk, path: path.write_text(CONSOLE),
     "*.txt": lambda desk, path: path.write_text(CONSOLE),

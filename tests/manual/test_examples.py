@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab import lab_folder
 from tests.manual.pages import (
     MARK,
     PAGES,
@@ -88,6 +89,8 @@ def test_python_runs(page, desk, tmp_path, monkeypatch):
         tree = ast.parse(block)
         if MARK.match(block):
             continue
+        if "to_pandas" in block:
+            monkeypatch.syspath_prepend(lab_folder("pandas") / "package")
         for node in ast.walk(tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 desk.provide(node.value)

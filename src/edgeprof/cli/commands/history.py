@@ -10,7 +10,9 @@ from edgeprof.cli.arguments import Command
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=shared.INPUTS_HELP)
     shared.add_by(parser)
-    parser.add_argument("--all", action="store_true", help="print every run, not only the latest")
+    parser.add_argument(
+        "--details", action="store_true", help="print every run, not only the latest"
+    )
     shared.add_read_options(parser)
     shared.add_warmup(parser)
     shared.add_json(parser)
@@ -28,7 +30,7 @@ def _execute(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(history)
     else:
-        print_renderables(history_sections(history, everything=arguments.all))
+        print_renderables(history_sections(history, everything=arguments.details))
     return status.DONE
 
 

@@ -38,7 +38,9 @@ def _table(history: History, series: Series, points: Sequence[Point]) -> Listing
         rows = [(mark, *row) for mark, row in zip(marks, rows, strict=True)]
     hidden = len(series.points) - len(points)
     footer = (
-        f"{units.plural(hidden, 'earlier run')} not shown; --all prints them" if hidden else None
+        f"{units.plural(hidden, 'earlier run')} not shown; --details prints them"
+        if hidden
+        else None
     )
     return Listing(None, titles, rows, footer, whole=True)
 
