@@ -1,16 +1,22 @@
 // The top bar. A scope is a comparison or one capture; each has tabs, built when first opened.
+// The address follows the scope, the tab, its controls and the selection.
 
 import { refusalTabs } from "./comparison/refusal.js";
 import { comparisonTabs } from "./comparison/tabs.js";
 import { sweepTabs } from "./comparison/sweep.js";
+import { onAddress, readAddress, writeAddress } from "./core/address.js";
+import { readControls, setControls } from "./core/controls.js";
 import { fill, h } from "./core/dom.js";
 import { editor } from "./core/host.js";
 import { groupBy } from "./core/lists.js";
 import { perfettoButton } from "./core/perfetto.js";
+import { restoreSelection, writtenSelection } from "./core/selection.js";
 import { on, page } from "./core/state.js";
 import { themeButton } from "./core/theme.js";
 import { captureTabs } from "./capture/tabs.js";
 import { historyTabs } from "./history/tabs.js";
+
+const WRITE_AFTER_MS = 100; // Typing and zooming change the view too often for a browser's history.
 
 function allScopes() {
   // Each device of an experiment has a baseline of its own.
@@ -47,6 +53,17 @@ function allScopes() {
   ].map((scope) => ({ ...scope, tabs: scope.tabs.filter((tab) => tab.when) }));
 }
 
+/** The scopes by their names in the address. A capture may have another scope's title. */
+function byName(scopes) {
+  const named = new Map();
+  for (const scope of scopes) {
+    scope.name = scope.title;
+    while (named.has(scope.name)) scope.name += "_";
+    named.set(scope.name, scope);
+  }
+  return named;
+}
+
 /** Buttons while they fit, else a list. */
 function scopeSwitch(scopes, open) {
   const titles = scopes.map((scope) => scope.title);
@@ -69,6 +86,10 @@ function scopeSwitch(scopes, open) {
   };
 }
 
+function tabOf({ tabs }, title) {
+  return tabs.find((tab) => tab.title === title) ?? tabs[0];
+}
+
 function moveBetweenTabs(event) {
   const list = event.currentTarget;
   const target = {
@@ -81,14 +102,49 @@ function moveBetweenTabs(event) {
 
 export function navigation() {
   const scopes = allScopes();
+  const named = byName(scopes);
   const tabList = h("nav.tabs", { role: "tablist", onkeydown: moveBetweenTabs });
   const actions = h(".tools");
-  const main = h("main");
+  const main = h("main", { oninput: writeSoon, onchange: writeSoon, onclick: writeSoon });
   const switcher = scopeSwitch(scopes, open);
   let current = {};
+  let pendingWrite = 0;
 
-  function open(scope, title = current.tab?.title) {
-    const tab = scope.tabs.find((candidate) => candidate.title === title) ?? scope.tabs[0];
+  function write(isStep = false) {
+    clearTimeout(pendingWrite);
+    const { scope, tab } = current;
+    const view = [
+      ...(scopes.length > 1 ? [["result", scope.name]] : []),
+      ["tab", tab.title],
+      ...readControls(tab.panel),
+      ...writtenSelection(),
+    ];
+    writeAddress(new URLSearchParams(view), isStep);
+  }
+
+  function writeSoon() {
+    clearTimeout(pendingWrite);
+    pendingWrite = setTimeout(write, WRITE_AFTER_MS);
+  }
+
+  function restore(view) {
+    show(named.get(view.get("result")) ?? scopes[0], view.get("tab"));
+    // The controls come last, since a new selection may clear a filter that hides it.
+    restoreSelection(view);
+    setControls(current.tab.panel, view);
+  }
+
+  function open(scope, title = current.tab.title) {
+    write();
+    if (tabOf(scope, title) !== current.tab) {
+      show(scope, title);
+      write(true);
+    }
+    window.scrollTo(0, 0);
+  }
+
+  function show(scope, title) {
+    const tab = tabOf(scope, title);
     if (scope !== current.scope) drawScope(scope);
     current = { scope, tab };
     tab.panel ??= main.appendChild(
@@ -99,7 +155,6 @@ export function navigation() {
       each.button.setAttribute("aria-selected", each === tab);
       each.button.tabIndex = each === tab ? 0 : -1;
     }
-    window.scrollTo(0, 0);
   }
 
   function drawScope(scope) {
@@ -123,7 +178,9 @@ export function navigation() {
       comparison ? scope.comparison === comparison : scope.capture && scope.capture.label === label;
     open(scopes.find(isWanted) ?? current.scope, tab);
   });
-  open(scopes[0]);
+  on("selection", writeSoon);
+  onAddress(restore);
+  restore(readAddress());
   const brand = h(".brand", h(".logo", h("i"), h("i"), h("i")), "edgeprof");
   return [
     h(

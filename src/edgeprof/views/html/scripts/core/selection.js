@@ -1,11 +1,12 @@
 // The selected operators. A selection in one capture reaches the others through the layers
 // that their comparisons pair.
 
-import { emit, page } from "./state.js";
+import { captureNamed, emit, page } from "./state.js";
 
 const NOTHING = new Set();
 let selected = new Map();
 let title = null;
+let picks = []; // What the user picked, before it reached the other captures.
 
 export function selectedIn(label) {
   return selected.get(label) ?? NOTHING;
@@ -38,7 +39,52 @@ export function isLayerSelected(comparison, layer) {
   );
 }
 
+/** The selection as pairs of name and value, for the address. */
+export function writtenSelection() {
+  if (!picks.length) return [];
+  return [
+    ...picks.map(([label, ids]) => ["select", `${label}:${asRanges(ids)}`]),
+    ...(title ? [["named", title]] : []),
+    ["check", checksum(picks)],
+  ];
+}
+
+/** A page that was made again may number its operators anew; then nothing is selected. */
+export function restoreSelection(view) {
+  const written = view.getAll("select").map((text) => {
+    const [, label, list = ""] = text.match(/^(.*):([\d,-]*)$/s) ?? [];
+    const ranges = list.split(",").map((range) => range.split("-").map(parseFloat));
+    const isListed = (id) => ranges.some(([first, last = first]) => first <= id && id <= last);
+    return [label, new Set([...(captureNamed(label)?.operators.keys() ?? [])].filter(isListed))];
+  });
+  if (checksum(written) === view.get("check")) apply(new Map(written), view.get("named"));
+  else if (picks.length) clearSelection();
+}
+
+const inOrder = (ids) => [...ids].sort((first, second) => first - second);
+
+/** Such as `2,5-9`. */
+function asRanges(ids) {
+  const ranges = [];
+  for (const id of inOrder(ids)) {
+    if (ranges.at(-1)?.at(-1) === id - 1) ranges.at(-1)[1] = id;
+    else ranges.push([id]);
+  }
+  return ranges.map((range) => range.join("-")).join(",");
+}
+
+/** Of the operators' names. */
+function checksum(picked) {
+  const names = picked.flatMap(([label, ids]) =>
+    inOrder(ids).flatMap((id) => captureNamed(label)?.operators.get(id)?.name ?? []),
+  );
+  let hash = 0;
+  for (const letter of names.join("\n")) hash = (31 * hash + letter.codePointAt(0)) % 36 ** 5;
+  return hash.toString(36);
+}
+
 function apply(picked, name) {
+  picks = [...picked];
   // Candidates are tied to each other only through their baseline.
   for (const comparison of page.comparisons) carry(picked, comparison, "candidate", "baseline");
   for (const comparison of page.comparisons) carry(picked, comparison, "baseline", "candidate");
