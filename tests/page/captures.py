@@ -103,6 +103,7 @@ def profile(runs=12, operators=8, label="profile", name=str, scale=1):
 
 
 PEAK_WATTS = 9.5
+BOOTED_NS = 5_000 * 10**9  # A device's clock does not start with the recording.
 
 
 def recording(seconds=20, rate_hz=10, cores=8, jobs_hz=5, name=str):
@@ -179,4 +180,60 @@ def under_stress(label="stressed", cycles=2_000_000):
         runs=Table(Run, runs),
         counters=Table(Counter, readings),
         metrics=Table(Metric, metrics),
+    )
+
+
+def busy_board(readings=6_000, seed=7):
+    """Forty tracks at 10 Hz, each with times of its own: too many readings for a page to keep.
+
+    `cpu3` has the highest mean load and `cpu5` the highest peak. Of the thermal zones, `zone9` is
+    the hottest on average, `zone4` peaks, and `npu` is the coolest. Nothing is known of the
+    temperatures from 100 s to 110 s.
+    """
+    random = np.random.default_rng(seed)
+
+    def noisy(level, spread, peak=None):
+        values = level + random.uniform(-spread, spread, readings)
+        values[readings // 3] = peak or level
+        return values
+
+    def stepping(levels, hold):
+        return np.repeat(random.choice(levels, readings), hold)[:readings]
+
+    loads = {3: noisy(42, 3), 5: noisy(10, 9, peak=97)}
+    heats = {4: noisy(45, 2, peak=83), 9: noisy(61, 1)}
+    series = [
+        *(("cpu.load", f"cpu{n}", "%", loads.get(n, noisy(20, 15))) for n in range(8)),
+        *(("cpu.frequency", f"cpu{n}", "Hz", stepping([5e8, 1e9, 2e9], n + 1)) for n in range(8)),
+        *(("temperature", f"zone{n}", "°C", heats.get(n, noisy(40 + n, 2))) for n in range(15)),
+        ("temperature", "npu", "°C", noisy(30, 1)),
+        *(("npu.load", f"core{n}", "%", noisy(50, 40)) for n in range(2)),
+        ("npu.frequency", "npu", "Hz", stepping([3e8, 6e8, 9e8], 40)),
+        ("dram.used", "system", "bytes", noisy(2**31, 2**28).round()),
+        ("dram.frequency", "clock", "Hz", stepping([8e8, 16e8], 500)),
+        ("dram.frequency", "data rate", "Hz", stepping([32e8, 64e8], 500)),
+        *(("power", track, "W", noisy(3, 1.5)) for track in ("battery", "usb")),
+    ]
+    counters = [
+        Table.from_columns(
+            Counter,
+            name=[name] * readings,
+            track=[track] * readings,
+            unit=[unit] * readings,
+            time_ns=BOOTED_NS + np.arange(readings) * 10**8 + position * 10**6,
+            value=values,
+        )
+        for position, (name, track, unit, values) in enumerate(series)
+    ]
+    gap = Event(
+        track="Gaps",
+        name="unreadable",
+        start_ns=BOOTED_NS + 100 * 10**9,
+        duration_ns=10 * 10**9,
+        attributes={"counter": "temperature"},
+    )
+    return Capture(
+        Manifest(label="board", format="synthetic"),
+        counters=Table.concatenate(Counter, counters),
+        events=Table(Event, [gap]),
     )

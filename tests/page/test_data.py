@@ -9,7 +9,7 @@ from edgeprof.api.analysing import summarized
 from edgeprof.capture import eprof
 from edgeprof.views.html import timeline
 from edgeprof.views.html.data import page_data
-from edgeprof.views.html.thinning import keep_longest, keep_peaks
+from edgeprof.views.html.thinning import keep_longest, keep_peaks, keep_ranges
 from tests.page import captures
 from tests.support.cli import edgeprof
 
@@ -34,6 +34,23 @@ def test_thinning_slices_keeps_the_longest_in_order(durations, limit):
     assert durations[kept].max() == durations.max()
 
 
+@given(SERIES, st.integers(4, 50))
+def test_every_reading_lies_in_the_range_of_its_stretch(values, limit):
+    starts, low, high = keep_ranges(values, limit)
+
+    stretches = np.split(values, starts[1:])
+    assert (starts[0], starts[-1]) == (0, len(values) - 1)
+    assert list(zip(low, high, strict=True)) == [(min(each), max(each)) for each in stretches]
+    assert len(starts) * (1 if np.array_equal(low, high) else 2) <= limit
+
+
+def test_a_long_series_that_seldom_changes_stays_exact():
+    starts, low, high = keep_ranges(np.repeat([3.0, 6.0, 3.0], 1_000), limit=4)
+
+    assert starts.tolist() == [0, 1_000, 2_000, 2_999]
+    assert low.tolist() == high.tolist() == [3, 6, 3, 3]
+
+
 def capture_data(capture):
     return page_data([summarized(capture)], [])["captures"][0]
 
@@ -45,7 +62,7 @@ def test_one_high_reading_survives_in_a_long_recording(monkeypatch):
 
     [power] = [series for series in counters if series["name"] == "power"]
     assert sum(len(series["value"]) for series in counters) <= 130
-    assert (max(power["value"]), power["total"]) == (captures.PEAK_WATTS, 600)
+    assert max(power["value"]) == captures.PEAK_WATTS
 
 
 def test_too_many_spans_are_cut_to_whole_runs_with_the_slowest(monkeypatch):

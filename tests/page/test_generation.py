@@ -23,7 +23,7 @@ def test_the_rate_is_plotted_against_depth_and_over_time_with_heat_and_clocks(ex
     assert depths.locator(".xtick").all_text_contents() == ["128", "1024"]
     assert "What grows: GroupQueryAttention" in depths.inner_text()
     titles = explorer.card("Decoding over time").locator("text.title").all_text_contents()
-    assert set(titles) == {"Time (s)", "Tokens/s", "Hottest (°C)", "CPU (GHz)"}
+    assert set(titles) == {"Time (ms)", "Tokens/s", "Hottest (°C)", "CPU (GHz)"}
     assert explorer.column("Tokens", "Tokens/s") == ["533", "41.7", "33.3"]
     assert "layers.*/attn" in explorer.card("Prefill by block").inner_text()
 

@@ -1,4 +1,4 @@
-"""The page in real Chromium. The `explore` fixture also fails on any error or request."""
+"""The page in real browsers. The `explore` fixture also fails on any error or request."""
 
 import gzip
 import html
@@ -216,6 +216,34 @@ def test_a_chart_zooms_goes_back_and_follows_the_windows_width(explore, known):
     assert middle(runs.last)[0] < 900
 
 
+def test_an_axis_of_time_takes_the_unit_that_fits_what_it_shows(explore, known):
+    """The median is 360 µs, and the slowest run 2.52 ms."""
+    explorer = explore(known.page, view="tab=Latency")
+    chart = explorer.card("Over time").locator(".chart")
+    titles, ticks = chart.locator("text.title"), chart.locator(".ytick")
+    expect(titles).to_have_text(["Time since the first run (ms)", "Latency (ms)"])
+    expect(ticks).to_have_text(["0", "0.5", "1", "1.5", "2", "2.5"])
+
+    explorer.point_at(chart, down=0.65)
+    explorer.page.mouse.down()
+    explorer.point_at(chart, down=0.95)
+    explorer.page.mouse.up()
+
+    expect(titles.last).to_have_text("Latency (µs)")
+    expect(ticks).to_contain_text(["400"])
+
+
+def test_the_keyboard_reads_and_selects_an_operator_on_the_timeline(explore, known):
+    explorer = explore(known.page, view="tab=Timeline")
+    explorer.panel.get_by_role("application").focus()
+
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        explorer.page.keyboard.press(key)
+
+    assert explorer.readout()[1]["Operators", "/block.1/layer5"] == "60.0 µs"
+    expect(explorer.detail.get_by_role("heading", level=2)).to_have_text("/block.1/layer5")
+
+
 def test_the_rooflines_axes_are_logarithmic(explore, known):
     roofline = open_layers(explore(known.page)).card("Roofline")
 
@@ -337,7 +365,7 @@ def test_a_recordings_timeline_zooms_and_reads_out(explore, recording):
     expect(tip).to_contain_text("camera")
     explorer.page.keyboard.press("0")
     explorer.page.keyboard.press("+")
-    explorer.expect_window(re.compile(r"9\.97 s of 19.9 s"))
+    explorer.expect_window(re.compile(r"9\.9[78] s of 19.9 s"))
 
 
 def test_a_real_recordings_counters_are_those_of_the_json(explore, tmp_path):
@@ -427,6 +455,9 @@ def test_the_page_says_when_it_shows_a_part_and_keeps_the_slowest_run(explore, t
 
     expect(explorer.card("Timeline")).to_contain_text("of 240,000 operator executions")
     explorer.expect_window(re.compile("^2.67 ms"))  # 7 × 360 µs, and a margin of 6%.
+    explorer.panel.get_by_role("button", name="Zoom out").click()
+    explorer.point_at(explorer.lane("Operators"), across=0.1)
+    assert explorer.readout()[1]["Operators", "Not all are on this page"] == "–"
     explorer.page.get_by_role("button", name="Open in Perfetto").click()
     expect(explorer.page.get_by_role("dialog")).to_contain_text("too large")
 

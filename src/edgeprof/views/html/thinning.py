@@ -28,6 +28,22 @@ def keep_peaks(values: NDArray[Any], limit: int) -> NDArray[np.intp]:
     return np.unique(np.concatenate([[0, count - 1], *peaks]))
 
 
+def keep_ranges(
+    values: NDArray[np.float64], limit: int
+) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+    """Where each stretch of readings starts, with its lowest and highest: `limit` values in all.
+
+    A reading holds until the next, so one that repeats it can go without loss. The last stands
+    alone, to mark the end.
+    """
+    last = len(values) - 1
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[:last])
+    if len(starts) >= limit:
+        starts = starts[:: -(-len(starts) // max(1, limit // 2 - 1))]
+    starts = np.append(starts, last)
+    return starts, np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+
+
 def keep_longest(durations: NDArray[Any], limit: int) -> NDArray[np.intp]:
     """Positions of at most `limit` items: the longest of each stretch."""
     count = len(durations)

@@ -1,6 +1,6 @@
 """The raw series on one axis, in microseconds since the capture's first time.
 
-Each carries its `total`, so that the page can say when it shows a part.
+Each series of bars carries its `total`, so that the page can say when it shows a part.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from edgeprof.capture import Capture, Run, Table
 from edgeprof.capture.series import SeriesStore, series_of
 from edgeprof.capture.table import groups
 from edgeprof.capture.telemetry import NOT_TIMED, PROCESS_MEMORY
-from edgeprof.views.html.thinning import fair_limit, keep_longest, keep_peaks
+from edgeprof.views.html.thinning import fair_limit, keep_longest, keep_peaks, keep_ranges
 
 # For a whole page, which its captures share.
 SPAN_LIMIT = 60_000
@@ -136,23 +136,26 @@ def _events(capture: Capture, origin_ns: int, limit: int) -> list[Series]:
 
 
 def _counters(counters: SeriesStore, origins_ns: tuple[int, int], limit: int) -> list[Series]:
-    """The origins are those of the runs' clock and of the telemetry's."""
+    """The origins are those of the runs' clock and of the telemetry's.
+
+    A thinned series has the highest reading of each stretch as `value`, and the lowest as `low`.
+    """
     allowed = fair_limit(list(map(counters.count, counters)), limit)
     series = []
     for name, track, unit in counters:
         times, values = counters.read((name, track, unit))
         origin_ns = origins_ns[name != PROCESS_MEMORY]
-        ordered = np.flatnonzero(np.isfinite(values))
-        kept = ordered[keep_peaks(values[ordered], allowed)]
-        if len(kept):
+        finite = np.isfinite(values)
+        if finite.any():
+            starts, low, high = keep_ranges(values[finite], allowed)
             series.append(
                 {
                     "name": name,
                     "track": track,
                     "unit": unit,
-                    "total": len(ordered),
-                    "time_us": _microseconds(times[kept] - origin_ns),
-                    "value": values[kept].tolist(),
+                    "time_us": _microseconds(times[finite][starts] - origin_ns),
+                    "value": high.tolist(),
+                    "low": None if np.array_equal(low, high) else low.tolist(),
                 }
             )
     return series

@@ -149,7 +149,7 @@ function sustainedCard(all) {
     chart({
       label: "Tokens a second over time, with heat and clocks",
       height: 90 + 130 * rows.length,
-      x: { title: "Time (s)", range: [-0.02 * last, 1.02 * last], line: true },
+      x: { title: "Time", time: "s", range: [-0.02 * last, 1.02 * last], line: true },
       rows,
     }),
     rows.length === 1 && caption("No temperature or clock was recorded."),

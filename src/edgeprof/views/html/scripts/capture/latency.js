@@ -4,7 +4,7 @@ import { rangeOf } from "../core/axes.js";
 import { SYMBOL_NAMES, chart } from "../core/chart.js";
 import { figure, text } from "../core/columns.js";
 import { caption, card, legend } from "../core/dom.js";
-import { count, duration, isKnown, plural, scaleFor, shorten } from "../core/format.js";
+import { count, duration, isKnown, plural, shorten } from "../core/format.js";
 import { highest, lowest, sum } from "../core/lists.js";
 import { tableCard } from "../core/table.js";
 import { seriesColour } from "../core/theme.js";
@@ -42,13 +42,10 @@ export function variantColour(index) {
 
 function distributionCard(captures, colourOf) {
   if (!captures.length) return null;
-  const [scale, unit] = scaleFor(highest(captures, (capture) => capture.summary.latency.median_us));
-  const edges = captures.flatMap((capture) =>
-    capture.latency.histogram.edges_us.map((edge) => edge / scale),
-  );
-  const x = { title: `Latency (${unit})`, range: rangeOf(edges, { margin: 0.01 }), line: true };
+  const edges = captures.flatMap((capture) => capture.latency.histogram.edges_us);
+  const x = { title: "Latency", time: "us", range: rangeOf(edges, { margin: 0.01 }), line: true };
   const rows = captures.map((capture) =>
-    histogramRow(capture, captures.length === 1, scale, colourOf(capture)),
+    histogramRow(capture, captures.length === 1, colourOf(capture)),
   );
   const left = captures
     .filter((capture) => capture.latency.histogram.beyond)
@@ -67,7 +64,7 @@ function distributionCard(captures, colourOf) {
   );
 }
 
-function histogramRow({ label, latency, summary }, isAlone, scale, colour) {
+function histogramRow({ label, latency, summary }, isAlone, colour) {
   const { edges_us: edges, counts } = latency.histogram;
   const median = summary.latency.median_us;
   const top = 1.05 * highest(counts);
@@ -76,16 +73,14 @@ function histogramRow({ label, latency, summary }, isAlone, scale, colour) {
     counts.forEach((runs, bin) => {
       const [from, to] = edges.slice(bin, bin + 2);
       const hover = () => [`${duration(from)} to ${duration(to)}`, plural(runs, "run")];
-      if (runs)
-        plot.bar({ x: [(from + gap) / scale, (to - gap) / scale], y: [0, runs], colour, hover });
+      if (runs) plot.bar({ x: [from + gap, to - gap], y: [0, runs], colour, hover });
     });
-    const x = median / scale;
     const name = isAlone ? "Median" : `${shorten(label, 40)}: median`;
     plot.line(
-      [0, top].map((y) => [x, y]),
+      [0, top].map((y) => [median, y]),
       { colour: "text", dash: "3 3" },
     );
-    plot.label({ x, y: top, dy: -10, centred: true, text: `${name} ${duration(median)}` });
+    plot.label({ x: median, y: top, dy: -10, centred: true, text: `${name} ${duration(median)}` });
   };
   return { y: { title: "Runs", range: [0, top], whole: true, grid: true, fixed: true }, draw };
 }
@@ -107,19 +102,19 @@ function courseCard(captures, colourOf, isAlone) {
   const drawn = series.filter(({ runs }) => runs);
   const clocks = new Set(captures.map((capture) => isKnown(capture.latency.origin_s)));
   if (!drawn.length || clocks.size > 1) return null;
-  const [scale, unit] = scaleFor(highest(captures, (capture) => capture.summary.latency.median_us));
   const [shown, total] = [
     sum(drawn, ({ runs }) => runs.position.length),
     sum(drawn, ({ runs }) => runs.total),
   ];
   const positions = drawn.flatMap(({ runs, delay = 0 }) => runs.position.map((at) => at + delay));
-  const slowest = highest(drawn, ({ runs }) => highest(runs.duration_us)) / scale;
+  const slowest = highest(drawn, ({ runs }) => highest(runs.duration_us));
   const hasClock = clocks.has(true);
-  const title = hasClock ? "Time since the first run (s)" : "Run";
-  const x = { title, range: rangeOf(positions), whole: !hasClock, line: true };
-  const y = { title: `Latency (${unit})`, range: [0, 1.06 * slowest || 1], grid: true };
-  const draw = (plot) =>
-    drawn.forEach((entry) => drawRuns(plot, entry, scale, shown > 300 ? 4 : 7));
+  const position = hasClock
+    ? { title: "Time since the first run", time: "s" }
+    : { title: "Run", whole: true };
+  const x = { ...position, range: rangeOf(positions), line: true };
+  const y = { title: "Latency", time: "us", range: [0, 1.06 * slowest || 1], grid: true };
+  const draw = (plot) => drawn.forEach((entry) => drawRuns(plot, entry, shown > 300 ? 4 : 7));
   return card(
     "Over time",
     {
@@ -141,7 +136,7 @@ function delayOf({ experiment, latency }, captures) {
   return latency.origin_s - lowest(together, (capture) => capture.latency.origin_s);
 }
 
-function drawRuns(plot, { runs, title, colour, symbol, delay = 0 }, scale, size) {
+function drawRuns(plot, { runs, title, colour, symbol, delay = 0 }, size) {
   runs.duration_us.forEach((time, at) => {
     const hover = () => [
       `${title}: ${duration(time)}`,
@@ -150,7 +145,7 @@ function drawRuns(plot, { runs, title, colour, symbol, delay = 0 }, scale, size)
     ];
     plot.point({
       x: runs.position[at] + delay,
-      y: time / scale,
+      y: time,
       size,
       symbol,
       colour,

@@ -124,7 +124,7 @@ function courseCard(timeline) {
     chart({
       label: "The process's memory over time",
       height: 220,
-      x: { title: "Seconds", range: [0, seconds(end) || 1], line: true },
+      x: { title: "Time", time: "s", range: [0, seconds(end) || 1], line: true },
       rows: [{ y, draw }],
     }),
     legend(tracks.map(({ track }, at) => [sentenceCase(track), seriesColour(at)])),

@@ -1,8 +1,8 @@
 // What the hardware did meanwhile: tiles for the first screen, tables under the timeline.
 
 import { costColumn, figure, text } from "../core/columns.js";
-import { counterTitle, inDisplayOrder, reading } from "../core/counters.js";
-import { card, columns, facts, h } from "../core/dom.js";
+import { byKind, counterTitle, inDisplayOrder, reading } from "../core/counters.js";
+import { caption, card, columns, facts, h, swatch } from "../core/dom.js";
 import {
   UNKNOWN,
   count,
@@ -14,7 +14,6 @@ import {
   quantity,
   signed,
 } from "../core/format.js";
-import { groupBy } from "../core/lists.js";
 import { meter } from "../core/pane.js";
 import { showTab } from "../core/state.js";
 import { tableCard } from "../core/table.js";
@@ -42,40 +41,59 @@ export function telemetryStatistics({ telemetry, latency }) {
   ];
 }
 
-/** A tile for each kind of counter, from its track with the highest mean. */
+/** A tile for each kind of counter. */
 export function telemetryOverview({ summary, timeline }) {
-  const kinds = [
-    ...groupBy(
-      inDisplayOrder(summary.counters).filter(({ name }) => !WITHOUT_TILE.test(name)),
-      (counter) => `${counter.name} ${counter.unit}`,
-    ).values(),
-  ];
+  const kinds = byKind(summary.counters.filter(({ name }) => !WITHOUT_TILE.test(name)));
   if (!kinds.length)
     return summary.operators.length
       ? null
       : (jobCard(summary.telemetry?.npu_jobs) ?? eventCard(summary));
-  const tiles = kinds.slice(0, MOST_TILES).map((tracks) => {
-    const counter = tracks.reduce((most, track) => (track.mean > most.mean ? track : most));
-    const series = timeline?.counters.find(
-      ({ name, track }) => name === counter.name && track === counter.track,
-    );
-    const which =
-      tracks.length > 1 ? `${counter.track}, highest of ${tracks.length}` : counter.track;
-    const peak =
-      counter.name === "npu.opp" ? "0 is the fastest" : `peak ${reading(counter.max, counter)}`;
-    return h(
-      "button.card.tile",
-      { type: "button", onclick: () => showTab("Timeline") },
-      h("span.label", counterTitle(counter.name)),
-      h("span", h("strong", reading(counter.mean, counter)), h("span.muted", ` mean, ${peak}`)),
-      series && sparkline(series, timeline),
-      h("span.muted.clipped-end", which),
-    );
-  });
+  const rest = kinds.length - MOST_TILES;
   return [
-    h(".tiles", tiles),
+    h(
+      ".tiles",
+      kinds.slice(0, MOST_TILES).map((tracks) => tile(tracks, timeline)),
+    ),
+    rest > 0 && caption(`The Timeline tab has ${plural(rest, "more counter")}.`),
     summary.latency.source === null && jobCard(summary.telemetry?.npu_jobs),
   ];
+}
+
+/** The highest mean and the highest peak of the tracks. Each may be another track's. */
+function tile(tracks, timeline) {
+  const highestBy = (key, first) =>
+    tracks.reduce((most, track) => (track[key] > most[key] ? track : most), first);
+  const steady = highestBy("mean", tracks[0]);
+  const peaking = highestBy("max", steady);
+  const hasPeak = steady.name !== "npu.opp";
+  const colours = new Map([[steady, "accent"]]);
+  if (hasPeak && peaking !== steady) colours.set(peaking, "series-2");
+  const lines = [...colours].flatMap(([{ name, track, unit }, colour]) =>
+    (timeline?.counters ?? [])
+      .filter((series) => series.name === name && series.track === track && series.unit === unit)
+      .map((series) => [series, colour]),
+  );
+  const row = (counter, key, what) =>
+    h(
+      "span.tile-row",
+      h("strong", reading(counter[key], counter)),
+      h("span.muted", what),
+      h(
+        "span.muted.clipped-end",
+        { title: counter.track },
+        colours.size > 1 && swatch(colours.get(counter)),
+        counter.track,
+      ),
+    );
+  const isSeveral = tracks.length > 1;
+  return h(
+    "button.card.tile",
+    { type: "button", onclick: () => showTab("Timeline") },
+    h("span.label", counterTitle(steady.name), isSeveral && `, ${tracks.length} tracks`),
+    row(steady, "mean", isSeveral ? "highest mean" : "mean"),
+    hasPeak ? row(peaking, "max", "peak") : h("span.muted", "0 is the fastest"),
+    lines.length > 0 && sparkline(lines, timeline),
+  );
 }
 
 export function telemetryCards(summary) {

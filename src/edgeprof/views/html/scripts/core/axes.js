@@ -2,8 +2,9 @@
 //
 // An axis is `{ range, title, log, whole, suffix, grid, line, fixed }`. Its ticks are found, unless
 // it has `ticks` as `ticksOf` gives them, `values`, or `names` for the positions 0, 1, 2 and so on.
+// With `time`, which is "us" or "s", its values are times, and it names their unit itself.
 
-import { metric } from "./format.js";
+import { metric, scaleFor } from "./format.js";
 import { highest, lowest } from "./lists.js";
 
 /** A range that holds all `values`, with `margin` of its length to spare at each end. */
@@ -11,6 +12,14 @@ export function rangeOf(values, { margin = 0.04, log = false } = {}) {
   const [low, high] = [lowest(values), highest(values)].map(log ? Math.log : Number);
   const spare = margin * (high - low) || (log ? 0.5 : Math.abs(low) / 10 || 1);
   return [low - spare, high + spare].map(log ? Math.exp : Number);
+}
+
+/** The axis for a range. Times take the unit that suits it, so also when a chart is zoomed. */
+export function showing(axis, range = axis.range) {
+  if (!axis.time) return { ...axis, range };
+  const microseconds = { us: 1, s: 1e6 }[axis.time];
+  const [scale, unit] = scaleFor(highest(range, Math.abs) * microseconds);
+  return { ...axis, range, title: `${axis.title} (${unit})`, divisor: scale / microseconds };
 }
 
 /** Converts between an axis's values and the pixels from `start` to `end`. */
@@ -40,12 +49,14 @@ export function ticksOf(axis, most) {
   const logarithmic = axis.log ? logValues(low, high).filter(isInside) : [];
   if (logarithmic.length >= 3) return logarithmic.map((value) => [value, metric(value)]);
 
+  const { divisor = 1, suffix = "" } = axis;
   const step = Math.max(roundStep((high - low) / most), axis.whole ? 1 : 0);
-  const maximumFractionDigits = Math.min(20, Math.max(0, -Math.floor(Math.log10(step))));
+  const decimals = -Math.floor(Math.log10(step / divisor) + 1e-9);
+  const maximumFractionDigits = Math.min(20, Math.max(0, decimals));
   const first = Math.ceil(low / step) || 0; // Not −0.
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
     const value = (first + index) * step;
-    return [value, value.toLocaleString("en", { maximumFractionDigits }) + (axis.suffix ?? "")];
+    return [value, (value / divisor).toLocaleString("en", { maximumFractionDigits }) + suffix];
   });
 }
 

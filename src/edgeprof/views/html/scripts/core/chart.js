@@ -1,7 +1,7 @@
 // SVG charts. They draw when first seen, follow size and selection, and take their colours from
 // theme.css. axes.js says what an axis is.
 
-import { scaleOf, ticksOf } from "./axes.js";
+import { scaleOf, showing, ticksOf } from "./axes.js";
 import { fill, h, showTip, svg } from "./dom.js";
 import { highest } from "./lists.js";
 import { on } from "./state.js";
@@ -216,9 +216,8 @@ export function chart({ label, height, x, rows }) {
 
   function draw() {
     if (!element.clientWidth) return;
-    const zoomed = (axis, range) => ({ ...axis, range: range ?? axis.range });
-    const across = zoomed(x, zoom.x);
-    const shown = rows.map(({ y }) => ({ y: zoomed(y, zoom.y) }));
+    const across = showing(x, zoom.x);
+    const shown = rows.map(({ y }) => ({ y: showing(y, zoom.y) }));
     const layout = layOut(across, shown, element.clientWidth, height);
     plots = shown.map(({ y }, row) => new Plot(across, y, layout.boxes[row]));
     plots.forEach((plot, row) => rows[row].draw(plot));

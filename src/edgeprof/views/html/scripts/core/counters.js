@@ -1,6 +1,7 @@
 // How telemetry counters are named, ordered and written. The names are in capture/telemetry.py.
 
 import { metric, quantity, sentenceCase } from "./format.js";
+import { groupBy } from "./lists.js";
 
 const ORDER = ["npu", "process", "dram", "gpu", "cpu", "temperature", "power"];
 const WORDS = new Map([
@@ -19,11 +20,19 @@ export function counterTitle(name) {
   );
 }
 
-export function reading(value, { name, track, unit }) {
-  if (name === "dram.frequency" && track === "data rate")
-    return quantity(Math.round(value / 1e6), "MT/s");
+const isDataRate = ({ name, track }) => name === "dram.frequency" && track === "data rate";
+
+export function reading(value, counter) {
+  const { unit } = counter;
+  if (isDataRate(counter)) return quantity(Math.round(value / 1e6), "MT/s");
   if (unit === "/s") return `${metric(value)}/s`;
   return quantity(value, unit);
+}
+
+/** Lists of the tracks that can be set against each other. */
+export function byKind(counters) {
+  const kindOf = (counter) => `${counter.name} ${counter.unit} ${isDataRate(counter)}`;
+  return [...groupBy(inDisplayOrder(counters), kindOf).values()];
 }
 
 /** Accelerator and memory first, since they are what users record for. */

@@ -30,8 +30,9 @@ export function showTip(tip, { clientX, clientY }, lines) {
   tip.hidden = !lines;
   if (!lines) return;
   fill(tip, lines);
-  tip.style.left = `${Math.max(0, Math.min(clientX + 14, innerWidth - tip.offsetWidth - 24))}px`;
-  tip.style.top = `${Math.min(clientY + 16, innerHeight - tip.offsetHeight - 8)}px`;
+  const fitsRight = clientX + 14 + tip.offsetWidth + 24 <= innerWidth;
+  tip.style.left = `${fitsRight ? clientX + 14 : Math.max(0, clientX - 14 - tip.offsetWidth)}px`;
+  tip.style.top = `${Math.max(0, Math.min(clientY + 16, innerHeight - tip.offsetHeight - 8))}px`;
 }
 
 export function fill(element, ...children) {

@@ -63,14 +63,17 @@ export function gapsOf(series, timeline) {
 /** Loads, clocks and sizes stand on zero. Temperatures do not, or their course would be flat. */
 export function valueRange(allSeries) {
   const top = highest(allSeries, (series) => highest(series.value));
-  const bottom = lowest(allSeries, (series) => lowest(series.value));
+  const bottom = lowest(allSeries, (series) => lowest(series.low ?? series.value));
   const { unit } = allSeries[0];
   if (unit === "%") return [Math.min(0, bottom), Math.max(100, top)];
   if (unit === "°C") return [Math.floor(bottom - 1), Math.ceil(top + 1)];
   return [Math.min(0, bottom), top > Math.min(0, bottom) ? top : bottom + 1];
 }
 
-/** A reading holds until the next one, so the line is a staircase. It is left out in the gaps. */
+/**
+ * A reading holds until the next one, so the line is a staircase. It is left out in the gaps.
+ * Thinned readings are a band, from the lowest to the highest of each stretch.
+ */
 export function drawSteps(pen, series, { view, range, gaps, width, height, colour, filled }) {
   const xOf = (time) =>
     Math.min(width + 2, Math.max(-2, ((time - view.from) / (view.to - view.from)) * width));
@@ -78,12 +81,12 @@ export function drawSteps(pen, series, { view, range, gaps, width, height, colou
   const first = Math.max(0, positionAt(series.time_us, view.from));
   const last = positionAt(series.time_us, view.to);
   if (last < 0) return;
-  const line = new Path2D();
-  for (let at = first; at <= last; at++) {
-    const y = yOf(series.value[at]);
-    line.lineTo(xOf(series.time_us[at]), y);
-    line.lineTo(xOf(series.time_us[at + 1] ?? view.to), y);
-  }
+  const steps = (values) =>
+    values.slice(first, last + 1).flatMap((value, at) => [
+      [xOf(series.time_us[first + at]), yOf(value)],
+      [xOf(series.time_us[first + at + 1] ?? view.to), yOf(value)],
+    ]);
+  const line = pathThrough(steps(series.value));
   pen.save();
   for (const [start, end] of gaps) {
     const outside = new Path2D();
@@ -95,6 +98,10 @@ export function drawSteps(pen, series, { view, range, gaps, width, height, colou
   pen.lineWidth = 1.25;
   pen.lineJoin = "bevel";
   pen.stroke(line);
+  if (series.low) {
+    pen.globalAlpha *= 0.45;
+    pen.fill(pathThrough([...steps(series.value), ...steps(series.low).reverse()]));
+  }
   if (filled) {
     line.lineTo(xOf(view.to), height);
     line.lineTo(xOf(series.time_us[first]), height);
@@ -104,13 +111,20 @@ export function drawSteps(pen, series, { view, range, gaps, width, height, colou
   pen.restore();
 }
 
-export function sparkline(series, timeline) {
-  const options = {
-    view: { from: 0, to: endOf(timeline) },
-    range: valueRange([series]),
-    gaps: gapsOf(series, timeline),
-  };
-  return surface(40, (pen, width, height) =>
-    drawSteps(pen, series, { ...options, width, height, colour: "accent", filled: true }),
-  ).element;
+function pathThrough(points) {
+  const path = new Path2D();
+  for (const [x, y] of points) path.lineTo(x, y);
+  return path;
+}
+
+/** `lines` are pairs of series and colour. The last is on top. */
+export function sparkline(lines, timeline) {
+  const view = { from: 0, to: endOf(timeline) };
+  const range = valueRange(lines.map(([series]) => series));
+  return surface(40, (pen, width, height) => {
+    for (const [series, colour] of lines) {
+      const look = { colour, filled: lines.length === 1, gaps: gapsOf(series, timeline) };
+      drawSteps(pen, series, { ...look, view, range, width, height });
+    }
+  }).element;
 }

@@ -1,9 +1,10 @@
 // Lanes of bars: runs, operators and events.
 //
-// A lane has a `title`, a `height`, `draw(pen, view, width, height)` and `at(time, y, slack)`,
-// which gives the `lines` that describe that spot and perhaps a way to `select` it.
+// A lane has a `title`, a `height`, `draw(pen, view, width, height)`, and `values(time)`: the `name`
+// and `text` of all that it holds at that time. A lane of bars also has `at(time, y, slack)`, which
+// gives the `lines` that describe one bar and perhaps a way to `select` it.
 
-import { duration, shorten } from "../core/format.js";
+import { UNKNOWN, duration, shorten } from "../core/format.js";
 import { groupBy, highest } from "../core/lists.js";
 import { select, selectedIn } from "../core/selection.js";
 import { costColour, cssValue, seriesColour } from "../core/theme.js";
@@ -34,7 +35,7 @@ function stack(slices) {
   return 1 + highest(slices, (slice) => slice.row);
 }
 
-function sliceLane({ title, subtitle, slices, name, colour, lines, faded, onSelect }) {
+function sliceLane({ title, subtitle, series, slices, name, colour, lines, faded, onSelect }) {
   const rows = stack(slices);
   const draw = (pen, view, width) => {
     const scale = width / (view.to - view.from);
@@ -64,13 +65,12 @@ function sliceLane({ title, subtitle, slices, name, colour, lines, faded, onSele
       );
     }
   };
+  const around = (time, margin) =>
+    slices.filter((slice) => slice.start - margin <= time && time < slice.end + margin);
+  // The keyboard gives no `y`, and means the innermost bar.
   const at = (time, y, slack) => {
-    const row = Math.floor((y - PADDING) / ROW);
-    const within = (margin) =>
-      slices.find(
-        (slice) => slice.row === row && slice.start - margin <= time && time <= slice.end + margin,
-      );
-    const slice = within(0) ?? within(slack);
+    const isMeant = (slice) => y === undefined || slice.row === Math.floor((y - PADDING) / ROW);
+    const slice = around(time, 0).findLast(isMeant) ?? around(time, slack).findLast(isMeant);
     return (
       slice && {
         lines: [name(slice), duration(slice.end - slice.start), ...lines(slice)],
@@ -78,7 +78,14 @@ function sliceLane({ title, subtitle, slices, name, colour, lines, faded, onSele
       }
     );
   };
-  return { title, subtitle, height: rows * ROW + 2 * PADDING - 2, draw, at };
+  const values = (time) => {
+    const found = around(time, 0);
+    // Where bars were left out, an empty spot does not mean that nothing ran.
+    if (!found.length && series.start_us.length < series.total)
+      return [{ name: "Not all are on this page", text: UNKNOWN }];
+    return found.map((slice) => ({ name: name(slice), text: duration(slice.end - slice.start) }));
+  };
+  return { title, subtitle, height: rows * ROW + 2 * PADDING - 2, draw, at, values };
 }
 
 export function runLanes({ runs }) {
@@ -88,6 +95,7 @@ export function runLanes({ runs }) {
   return [
     sliceLane({
       title: "Runs",
+      series: runs,
       slices: toSlices(runs),
       name,
       colour: (slice) => look(slice)[1],
@@ -108,6 +116,7 @@ export function operatorLanes({ timeline: { spans }, operators, label }) {
     sliceLane({
       title: "Operators",
       subtitle: engine?.replace(/ExecutionProvider$/, ""),
+      series: spans,
       slices: own,
       name: (slice) => operatorOf(slice).layer,
       colour: (slice) => costColour([operatorOf(slice)]),
@@ -131,6 +140,7 @@ export function eventLanes({ events }) {
         : `${key}: ${value}`;
     return sliceLane({
       title: track.track,
+      series: track,
       slices: toSlices(track),
       name: ({ at }) => [track.process[at], track.name[at]].filter(Boolean).join(": "),
       colour: ({ at }) =>

@@ -1,17 +1,19 @@
 // Runs, operators, events and counters on one zoomable axis.
 
-import { button, caption, card, h, legend, showTip, swatch } from "../core/dom.js";
-import { count, duration, shorten } from "../core/format.js";
+import { hiddenControl } from "../core/controls.js";
+import { button, caption, card, h, legend } from "../core/dom.js";
+import { count, duration } from "../core/format.js";
 import { sum } from "../core/lists.js";
 import { on } from "../core/state.js";
 import { costLegend } from "../core/theme.js";
 import { endOf, surface } from "./canvas.js";
 import { counterLanes } from "./counters.js";
+import { Cursor } from "./cursor.js";
+import { laneElement } from "./lane.js";
 import { eventLanes, operatorLanes, runLanes } from "./slices.js";
 import { TimeWindow, drawRuler, steer } from "./window.js";
 
 const MOST_EVENT_LANES = 40;
-const HIT_SLACK_PIXELS = 3;
 
 export function timelineCard(capture) {
   const { timeline, summary } = capture;
@@ -24,6 +26,10 @@ export function timelineCard(capture) {
   ];
   const status = h("span.muted", { role: "status" });
   const thumb = h("span");
+  let firstWindow = null;
+  const kept = hiddenControl("us", (text) =>
+    view.show(...(windowOf(text) ?? windowOf(firstWindow))),
+  );
   const view = new TimeWindow(endOf(timeline), () => {
     status.textContent =
       view.length < view.end
@@ -33,16 +39,14 @@ export function timelineCard(capture) {
       left: `${(100 * view.from) / view.end}%`,
       width: `${(100 * view.length) / view.end}%`,
     });
+    kept.keep(windowText(view) === firstWindow ? "" : windowText(view));
     redrawSoon();
   });
   const ruler = surface(24, (pen, width, height) => drawRuler(pen, view, width, height));
-  for (const lane of lanes)
-    lane.surface = surface(lane.height, (pen, width, height) =>
-      lane.draw(pen, view, width, height),
-    );
-  const redrawSoon = oncePerFrame(() =>
-    [ruler, ...lanes.map((lane) => lane.surface)].forEach((each) => each.redraw()),
-  );
+  const redrawSoon = oncePerFrame(() => {
+    [ruler, ...lanes.map((lane) => lane.surface)].forEach((each) => each.redraw());
+    cursor.draw();
+  });
   on("selection", redrawSoon);
 
   const area = h(
@@ -50,28 +54,21 @@ export function timelineCard(capture) {
     {
       tabindex: 0,
       role: "application",
-      "aria-label": "Timeline. Plus and minus zoom, arrows move, zero shows all.",
+      "aria-label": "Timeline. Arrows read values, plus and minus zoom, zero shows all.",
     },
     h(".lane.ruler", h(".lane-label", status), h("div", positionBar(view, thumb), ruler.element)),
-    lanes.map((lane) => h(".lane", laneLabel(lane), lane.surface.element)),
+    lanes.map((lane) => laneElement(lane, view)),
   );
-  const spotAt = (event) => {
-    const lane = lanes.find((each) => each.surface.element === event.target);
-    const slack = (HIT_SLACK_PIXELS * view.length) / ruler.element.clientWidth;
-    return lane?.at(
-      view.timeAt(event.clientX, ruler.element),
-      event.clientY - event.target.getBoundingClientRect().top,
-      slack,
-    );
-  };
-  steer(view, area, ruler.element, (event) => spotAt(event)?.select?.());
-  followPointer(area, spotAt);
+  const cursor = new Cursor(view, lanes, area, ruler.element);
+  steer(view, area, ruler.element, cursor);
 
   const { notable } = timeline;
   const showRun = ({ from_us: from, to_us: to }) =>
     view.show(from - (to - from) * 0.03, to + (to - from) * 0.03);
   if (timeline.spans.total && notable.length) showRun(notable[0]);
   else view.show(0, view.end);
+  firstWindow = windowText(view);
+  kept.keep("");
   const tools = [
     notable.length > 1 &&
       notable.map((run) =>
@@ -83,8 +80,9 @@ export function timelineCard(capture) {
   ];
   return card(
     "Timeline",
-    { about: "Drag or Ctrl-scroll to zoom; Shift-scroll to move.", tools },
+    { about: "Point, or press the arrow keys, to read every lane. Drag to zoom.", tools },
     area,
+    kept.element,
     timeline.spans.total > 0 && legend(costLegend(summary.operators)),
     timeline.has_own_clock &&
       caption("Telemetry has a clock of its own here, so it does not line up with the runs."),
@@ -100,20 +98,14 @@ function oncePerFrame(action) {
   };
 }
 
-function laneLabel({ title, subtitle, scale }) {
-  const names = [
-    h("span.clipped-end", { title }, title),
-    subtitle && h("span.muted.clipped-end", { title: subtitle }, subtitle),
-  ];
-  return h(
-    ".lane-label",
-    h(".lane-names", names),
-    scale &&
-      h(
-        ".lane-scale.muted",
-        scale.map((text) => h("span", text)),
-      ),
-  );
+/** For the address: in microseconds, to the nanosecond. */
+function windowText({ from, to }) {
+  return [from, to].map((time) => Number(time.toFixed(3))).join("-");
+}
+
+function windowOf(text) {
+  const ends = text.split("-").map(parseFloat);
+  return ends.length === 2 && ends.every(Number.isFinite) ? ends : null;
 }
 
 /** Where the window is in the whole capture. Pressing or dragging on it moves the window. */
@@ -136,21 +128,6 @@ function positionBar(view, thumb) {
   );
 }
 
-function followPointer(area, spotAt) {
-  const tip = area.appendChild(h(".tip", { role: "tooltip", hidden: "" }));
-  const cursor = area.appendChild(h(".cursor", { hidden: "" }));
-  const lineOf = (line) =>
-    h("div", line.colour && swatch(line.colour), shorten(line.text ?? line, 90));
-  area.addEventListener("pointermove", (event) => {
-    const spot = spotAt(event);
-    cursor.hidden = event.target.tagName !== "CANVAS";
-    cursor.style.left = `${event.clientX - area.getBoundingClientRect().left}px`;
-    area.style.cursor = spot?.select ? "pointer" : "";
-    showTip(tip, event, spot && spot.lines.filter(Boolean).map(lineOf));
-  });
-  area.addEventListener("pointerleave", () => (tip.hidden = cursor.hidden = true));
-}
-
 function partialCaption({ runs, spans, events, counters }, eventTracks) {
   const part = (allSeries, key, what) => {
     const [shown, total] = [
@@ -164,7 +141,8 @@ function partialCaption({ runs, spans, events, counters }, eventTracks) {
     part([runs], "start_us", "runs (the longest of each stretch)"),
     part(events, "start_us", "events (the longest of each stretch)"),
     eventTracks > MOST_EVENT_LANES && `${MOST_EVENT_LANES} of ${count(eventTracks)} event tracks`,
-    part(counters, "time_us", "readings (the highest and lowest of each stretch)"),
+    counters.some((series) => series.low) &&
+      "long series of readings as bands, from the lowest to the highest of each stretch",
   ].filter(Boolean);
   return (
     parts.length > 0 &&

@@ -39,14 +39,19 @@ export class TimeWindow {
   }
 }
 
+/** A time on the window's axis, with the decimals that tell times a `step` apart. */
+export function timeText(time, step, view) {
+  const [scale, unit] = scaleFor(view.to);
+  const decimals = Math.max(0, -Math.floor(Math.log10(step / scale) + 1e-9));
+  return `${(time / scale).toFixed(decimals)} ${unit}`;
+}
+
 export function drawRuler(pen, view, width, height) {
   const rough = (view.length * PIXELS_PER_TICK) / width;
   const step = roundStep(0.8 * rough);
-  const [scale, unit] = scaleFor(view.to);
-  const decimals = Math.max(0, -Math.floor(Math.log10(step / scale) + 1e-9));
   for (let tick = Math.ceil(view.from / step); tick * step <= view.to; tick++) {
     const x = Math.round(((tick * step - view.from) / view.length) * width);
-    const label = `${((tick * step) / scale).toFixed(decimals)} ${unit}`;
+    const label = timeText(tick * step, step, view);
     pen.fillStyle = cssValue("border");
     pen.fillRect(x, 4, 1, height);
     pen.fillStyle = cssValue("muted");
@@ -54,8 +59,8 @@ export function drawRuler(pen, view, width, height) {
   }
 }
 
-/** `ruler` spans the time axis; `area` takes the events. `onClick` gets a press that did not move. */
-export function steer(view, area, ruler, onClick) {
+/** `ruler` spans the time axis; `area` takes the events. A click selects what is at the `cursor`. */
+export function steer(view, area, ruler, cursor) {
   const band = area.appendChild(h(".band", { hidden: "" }));
   let pressed = null;
   const isDrag = (event) => Math.abs(event.clientX - pressed.clientX) >= DRAG_FROM_PIXELS;
@@ -76,13 +81,16 @@ export function steer(view, area, ruler, onClick) {
     if (!pressed) return;
     const times = [pressed, event].map(({ clientX }) => view.timeAt(clientX, ruler));
     if (isDrag(event)) view.show(Math.min(...times), Math.max(...times));
-    else onClick(pressed);
+    else cursor.select(pressed);
     pressed = null;
     band.hidden = true;
   });
-  area.addEventListener("dblclick", () => view.show(0, view.end));
+  area.addEventListener(
+    "dblclick",
+    ({ target }) => target.tagName === "CANVAS" && view.show(0, view.end),
+  );
   area.addEventListener("wheel", (event) => onWheel(event, view, ruler), { passive: false });
-  area.addEventListener("keydown", (event) => onKey(event, view));
+  area.addEventListener("keydown", (event) => onKey(event, view, cursor.time ?? undefined));
 }
 
 /** A plain wheel still scrolls the page. A pinch arrives as a wheel with Ctrl. */
@@ -104,16 +112,16 @@ function onWheel(event, view, ruler) {
 }
 
 const KEYS = [
-  [["+", "=", "w"], (view) => view.zoom(0.5)],
-  [["-", "s"], (view) => view.zoom(2)],
-  [["ArrowLeft", "a"], (view) => view.pan(-0.2)],
-  [["ArrowRight", "d"], (view) => view.pan(0.2)],
+  [["+", "=", "w"], (view, time) => view.zoom(0.5, time)],
+  [["-", "s"], (view, time) => view.zoom(2, time)],
+  [["a"], (view) => view.pan(-0.2)],
+  [["d"], (view) => view.pan(0.2)],
   [["0"], (view) => view.show(0, view.end)],
 ];
 
-function onKey(event, view) {
+function onKey(event, view, time) {
   const [, action] = KEYS.find(([keys]) => keys.includes(event.key)) ?? [];
   if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  action(view);
+  action(view, time);
 }
