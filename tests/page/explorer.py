@@ -2,13 +2,17 @@
 
 import csv
 import io
+import time
 from pathlib import Path
 
 from playwright.sync_api import expect
 
 
 class Explorer:
-    def __init__(self, browser, file, width=1360, height=900, **options):
+    def __init__(self, browser, file, width=1360, height=900, view="", downloads=None, **options):
+        """`view` is what follows the # of the address; `downloads` is the browser's folder."""
+        self.is_firefox = browser.browser_type.name == "firefox"
+        self.downloads = downloads
         self.context = browser.new_context(viewport={"width": width, "height": height}, **options)
         self.context.set_default_timeout(60_000)
         self.page = self.context.new_page()
@@ -18,8 +22,11 @@ class Explorer:
         self.page.on("dialog", lambda dialog: self.problems.append(dialog.message))
         self.context.on("request", self._note_request)
         self.address = Path(file).resolve().as_uri()
-        self.page.goto(self.address)
-        self.page.wait_for_selector("h1, iframe")
+        self.page.goto(f"{self.address}#{view}" if view else self.address)
+        self.page.wait_for_selector("[role=tabpanel], iframe", state="attached")
+        if self.is_firefox and options.get("color_scheme") == "dark":
+            # BiDi cannot set the system's scheme.
+            self.page.get_by_label("Switch between light and dark").click()
         self.panel = self.page.get_by_role("tabpanel")
         self.detail = self.panel.get_by_role("complementary", name="Details")
 
@@ -28,7 +35,8 @@ class Explorer:
             self.problems.append(message.text)
 
     def _note_request(self, request):
-        if request.url != self.address and not request.url.startswith(("data:", "blob:")):
+        is_own = request.url.partition("#")[0] == self.address
+        if not is_own and not request.url.startswith(("data:", "blob:")):
             self.requests.append(request.url)
 
     def tabs(self):
@@ -68,10 +76,25 @@ class Explorer:
         return self.card(card).locator("tr[aria-selected=true]")
 
     def download(self, card):
-        with self.page.expect_download() as started:
-            self.card(card).get_by_role("button", name="CSV").click()
-        text = Path(started.value.path()).read_bytes().decode("utf-8-sig")
+        save = self.card(card).get_by_role("button", name="CSV").click
+        text = self._saved_file(save).read_bytes().decode("utf-8-sig")
         return list(csv.DictReader(io.StringIO(text, newline="")))
+
+    def _saved_file(self, save):
+        if not self.is_firefox:
+            with self.page.expect_download() as started:
+                save()
+            return Path(started.value.path())
+        # Playwright misses Firefox's downloads. The file is empty until its .part replaces it.
+        before = set(self.downloads.iterdir())
+        save()
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            for file in set(self.downloads.glob("*.csv")) - before:
+                if file.stat().st_size:
+                    return file
+            self.page.wait_for_timeout(20)
+        raise TimeoutError("nothing was downloaded")
 
     def point_at(self, element, across=0.5, down=0.5):
         element.scroll_into_view_if_needed()
@@ -93,6 +116,20 @@ class Explorer:
 
     def lane(self, title):
         return self.panel.locator(".lane", has_text=title).first.locator("canvas")
+
+    def readout(self):
+        """The timeline's tip: its time, and the text of each lane's title and track."""
+        time_text, lines = self.panel.locator(".readout").evaluate(
+            """tip => [tip.firstChild.textContent, [...tip.querySelectorAll(".values > * > *")]
+                .map(line => [...line.childNodes].map(part => part.textContent))]"""
+        )
+        values = {}
+        for line in lines:
+            if len(line) == 1:
+                [title] = line
+            else:
+                values[title, line[0]] = line[1]
+        return time_text, values
 
     def expect_window(self, text):
         expect(self.panel.locator(".ruler").get_by_role("status")).to_have_text(text)
