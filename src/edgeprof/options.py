@@ -45,12 +45,18 @@ def _one_target(given: Any) -> str:
 class Workload(FlagGroup):
     title = "what to measure"
     settings: Mapping[str, object] = flag(
-        "--set", "KEY=VALUE", "a setting; they are listed below", mapping, {}, many=True
+        "--set",
+        "KEY=VALUE",
+        "fix one of the settings that are listed below",
+        mapping,
+        {},
+        many=True,
     )
     varied: Mapping[str, Any] = flag(
         "--vary",
         "KEY=A,B",
-        "values to compare with the first; `default` leaves the key unset",
+        "try each value of a setting, and compare it with the first; the value `default` leaves "
+        "the setting unset",
         mapping,
         {},
         many=True,
@@ -58,15 +64,15 @@ class Workload(FlagGroup):
     budget_s: float | None = flag(
         "--budget",
         "SECONDS",
-        "the time to measure for (default: 8 a variant, more for a slow model)",
+        "how long to measure (default: 8 seconds for each variant, or more for a slow model)",
         positive,
     )
     inputs: tuple[Path, ...] = flag(
         "--input",
         "PATH",
-        "a file, folder or pattern of samples: .npy, .npz, pictures, sound, text or "
-        "test_data_set_N folders; NAME=PATH is for one input; for a .dla, a raw file for each "
-        "input (default: generated)",
+        "real inputs: a file, folder or pattern of .npy, .npz, pictures, sound, text or "
+        "test_data_set_N folders. NAME=PATH feeds one named input. A .dla model takes a raw file "
+        "for each input (default: generated values)",
         several(Path),
         (),
         keyword="inputs",
@@ -76,7 +82,7 @@ class Workload(FlagGroup):
     seed: int = flag(
         "--seed",
         "N",
-        "for generated inputs (default: 0)",
+        "the random seed for generated inputs (default: 0)",
         number("give a whole number from 0", lambda value: value >= 0, integer),
         0,
         repeated=True,
@@ -85,7 +91,10 @@ class Workload(FlagGroup):
         "--layer-error", "find the layers that change the outputs, or the first that makes a NaN"
     )
     sustain_s: float | None = flag(
-        "--sustain", "SECONDS", "run without pause, to see heat build", positive
+        "--sustain",
+        "SECONDS",
+        "run for this long without a pause, to see whether heat slows the model",
+        positive,
     )
     pace_hz: float | None = flag(
         "--pace", "HZ", "run at a frame rate and count missed deadlines", positive
@@ -177,7 +186,7 @@ class Preparing(FlagGroup):
         _resize,
         repeated=True,
     )
-    bgr: bool = switch("--bgr", "the model takes blue first", repeated=True)
+    bgr: bool = switch("--bgr", "for pictures: the model takes BGR instead of RGB", repeated=True)
     sample_rate_hz: int | None = flag(
         "--sample-rate",
         "HZ",
@@ -223,21 +232,21 @@ class Gates(FlagGroup):
     slower_percent: float | None = flag(
         "--fail-slower",
         "PERCENT",
-        "exit 1 if the candidate is surely more than this much slower, or its outputs are broken; "
-        "4 if that is unsure",
+        "exit with 1 if the candidate is slower by more than this, or its outputs are broken; "
+        "exit with 4 if the runs vary too much to tell",
         percent,
     )
     fallback_percent: float | None = flag(
         "--fail-fallback",
         "PERCENT",
-        "exit 1 if more than this share of operator time is on the CPU",
+        "exit with 1 if more than this share of operator time is on the CPU",
         percent,
     )
     most: tuple[Bound, ...] = flag(
         "--max",
         "KEY=VALUE",
-        "exit 1 if a figure is surely above this, and 4 if that is unsure: latency, ttft or load "
-        "(33ms), memory (200MiB), or kl against the baseline (0.05)",
+        "exit with 1 if a figure is above this limit, or with 4 if that is unclear. Examples: "
+        "latency=33ms, ttft=500ms, load=2s, memory=200MiB, kl=0.05",
         bounds("max"),
         (),
         many=True,
@@ -245,16 +254,16 @@ class Gates(FlagGroup):
     least: tuple[Bound, ...] = flag(
         "--min",
         "KEY=VALUE",
-        "likewise for a floor: decode in tokens a second, or top1 (99) or sqnr (20) against the "
-        "baseline",
+        "like --max, for a lower limit. Examples: decode=30 (tokens a second), top1=99 (percent "
+        "agreement with the baseline), sqnr=20 (dB)",
         bounds("min"),
         (),
         many=True,
     )
     ignore_outputs: bool = switch(
         "--ignore-outputs",
-        "for models that are meant to answer differently: only new NaN or infinite values then "
-        "fail a gate",
+        "do not fail a gate because the outputs differ, unless they have new NaN or infinite "
+        "values",
     )
 
     @property
@@ -284,7 +293,7 @@ class Devices(FlagGroup):
     push: tuple[Path, ...] = flag(
         "--push",
         "FILE",
-        "a file that the runtime needs there",
+        "copy a file that the runtime needs to the device",
         _paths,
         (),
         many=True,
@@ -292,20 +301,20 @@ class Devices(FlagGroup):
     )
     lock_clocks: bool = switch(
         "--lock-clocks",
-        "hold the CPU clocks steady (root, or Android's fixed-performance mode)",
+        "hold the CPU clocks steady; without root, Android's fixed-performance mode is used",
         repeated=True,
     )
     cool_limit_s: float = flag(
         "--cool-limit",
         "SECONDS",
-        "the longest wait for a hot device, before each round (default: 60)",
+        "how long to wait for a hot device to cool before each round (default: 60)",
         number("give a number from 0", lambda value: value >= 0),
         60,
     )
     timeout_s: float = flag(
         "--timeout",
         "SECONDS",
-        "how long a model may stay silent before it counts as hung (default: 600)",
+        "how long to wait for the model before treating it as hung (default: 600)",
         positive,
         600,
     )
@@ -315,7 +324,12 @@ class Devices(FlagGroup):
 class Nodes(FlagGroup):
     title = "telemetry and functions"
     probes: tuple[Path, ...] = flag(
-        "--probes", "FILE", "a TOML file of further nodes to read", _paths, (), many=True
+        "--probes",
+        "FILE",
+        "a TOML file that names more /sys or /proc files to record",
+        _paths,
+        (),
+        many=True,
     )
     sysroot: str | None = flag(
         "--sysroot", "DIR", "a folder to put before every /sys and /proc path", _sysroot
@@ -337,20 +351,29 @@ class Collecting(FlagGroup):
     rate_hz: float | None = flag(
         "--rate",
         "HZ",
-        "readings a second (default: 10; slow nodes fewer)",
+        "telemetry readings a second (default: 10, or fewer for slow sources)",
         number("give 0.01 to 1000 readings a second", lambda value: 0.01 <= value <= 1000),
     )
-    intrusive: bool = switch("--intrusive", "also read nodes that wake the hardware")
-    functions: bool = switch("--functions", "sample the CPU with perf or simpleperf")
+    intrusive: bool = switch(
+        "--intrusive", "also read sources that wake the hardware, which can change the times"
+    )
+    functions: bool = switch(
+        "--functions", "find the functions that take the CPU time, with perf or simpleperf"
+    )
     symbols: tuple[Path, ...] = flag(
-        "--symbols", "FILE", "an unstripped copy of a library", _paths, (), many=True
+        "--symbols",
+        "FILE",
+        "an unstripped copy of a library, which gives its functions' names",
+        _paths,
+        (),
+        many=True,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptionalTelemetry(FlagGroup):
     title = Nodes.title
-    telemetry: bool = switch("--no-telemetry", "record no clocks or heat")
+    telemetry: bool = switch("--no-telemetry", "do not record load, clocks or temperature")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -358,7 +381,7 @@ class Subject(FlagGroup):
     title = "what to record"
     on: str = flag("--on", "TARGET", f"{TARGETS} (default: local)", _one_target, "local")
     duration_s: float | None = flag(
-        "--duration", "SECONDS", "default: until Ctrl-C or Enter", positive
+        "--duration", "SECONDS", "how long to record (default: until Ctrl-C or Enter)", positive
     )
     app: str | None = flag("--app", "PACKAGE", "an Android app, for --functions or --layer")
 

@@ -27,6 +27,19 @@ def duration(microseconds: float | None, like: float | None = None) -> str:
     return f"{significant(microseconds / scale)} {name}"
 
 
+def durations(*microseconds: float | None) -> list[str]:
+    """For one row or table. Figures that would have different units are all in milliseconds."""
+    scales = {_time_unit(value)[0] for value in microseconds if value}
+    like = scales.pop() if len(scales) == 1 else 1e3
+    return [duration(value, like) for value in microseconds]
+
+
+def time_interval(low_us: float | None, high_us: float | None, like: float | None) -> str | None:
+    if low_us is None or high_us is None:
+        return None
+    return f"95% interval {duration(low_us, like).split()[0]} to {duration(high_us, like)}"
+
+
 def cost(value: float | None, unit: str, like: float | None = None) -> str:
     """An operator's cost, in a summary's unit: `us` or `cycles`."""
     if value is None or unit == "us":
@@ -50,21 +63,31 @@ def cost_in_column(
     return f"{value / scale:{sign}z,.{decimals}f} {name}"
 
 
-def size(byte_count: float | None) -> str:
+def size(byte_count: float | None, like: float | None = None) -> str:
+    """`like` picks the unit, as for `duration`."""
     if byte_count is None:
         return UNKNOWN
     for scale, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
-        if abs(byte_count) >= scale:
-            return f"{significant(byte_count / scale)} {name}"
+        if abs(like or byte_count) >= scale:
+            amount = byte_count / scale
+            if 0 < amount < 1:
+                return f"{amount:.2f} {name}" if amount >= 0.005 else f"<0.01 {name}"
+            return f"{significant(amount)} {name}"
     return f"{byte_count:.0f} B"
 
 
-def metric(value: float | None, unit: str = "") -> str:
+def sizes(*byte_counts: float | None) -> list[str]:
+    """For one row or column: all take the unit of the largest."""
+    like = max((abs(count) for count in byte_counts if count), default=None)
+    return [size(count, like) for count in byte_counts]
+
+
+def metric(value: float | None, unit: str = "", like: float | None = None) -> str:
     """With a decimal prefix: `4.09 G`, `900 MHz`."""
     if value is None:
         return UNKNOWN
     for scale, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= scale:
+        if abs(like or value) >= scale:
             return f"{significant(value / scale)} {prefix}{unit}"
     return f"{value:.3g} {unit}".rstrip()
 

@@ -190,4 +190,4 @@ def test_the_advised_budget_is_the_advised_multiple(measured_s, budget):
 
     [note] = [each for each in api.compare(*sides).notes if each.code == "inconclusive"]
 
-    assert note.message.endswith(f"Run about 2 times as long: --budget {budget}.")
+    assert note.message.endswith(f"Measure about 2 times as long, with --budget {budget}.")

@@ -21,7 +21,7 @@ def test_a_finding_that_every_variant_has_is_printed_once():
     ]
     console = Console(file=io.StringIO(), width=80)
 
-    print_sections(console, experiment_sections(summaries, results.comparisons))
+    print_sections(console, experiment_sections(summaries, results.comparisons, details=True))
 
     text = console.file.getvalue()
     assert (text.count("Found on both sides."), text.count("Costs.")) == (1, 2)

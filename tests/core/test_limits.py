@@ -144,17 +144,17 @@ def test_compare_holds_the_candidate_in_every_view(tmp_path):
         == within.json["limits"][0]
     )
     assert past.status == 1 and "Gate **failed** (latency at most 5.00 ms)" in past.stdout
-    assert "150 MiB (0.50×, interval 0.50 … 0.50): smaller" in past.stdout
+    assert "150 MiB: 50% less (interval 50% less to 50% less)" in past.stdout
 
 
 @pytest.mark.parametrize(
     ("new", "sentence"),
     [
-        ({"ms": 14, "mib": 50}, "That is 1.4× slower, in half the memory."),
-        ({"ms": 5, "mib": 170}, "That is 2.0× faster, in 1.7× the memory."),
-        ({"mib": 70}, "It needs 70% of the memory."),
-        ({"ms": 14, "mib": 96}, ": slower."),
-        ({"ms": 14, "mib": 50, "experiment": None}, ": unconfirmed."),
+        ({"ms": 14, "mib": 50}, "1.40×). In return, it needs half the memory."),
+        ({"ms": 5, "mib": 170}, "2.00×). But it needs 70% more memory."),
+        ({"mib": 70}, "It needs 30% less memory."),
+        ({"ms": 14, "mib": 96}, "is 1.40× slower than old (95% interval 1.40× to 1.40×)."),
+        ({"ms": 14, "mib": 50, "experiment": None}, "but the result is unconfirmed."),
     ],
 )
 def test_the_headline_names_a_trade(new, sentence):

@@ -200,7 +200,7 @@ def test_the_terminal_and_sql_name_no_costliest_operator(load, tmp_path):
         "query", tmp_path / "profile.json", "SELECT name FROM costs WHERE cost IS NOT NULL"
     ).stdout
 
-    assert "unknown" in shown and "Dearest" not in shown and "relu" not in shown
+    assert "unknown" in shown and "Slowest layers (" not in shown and "relu" not in shown
     assert "pre" in known and "relu" not in known
 
 

@@ -132,9 +132,13 @@ def test_a_sweep_widens_its_intervals():
 def test_a_printed_interval_agrees_with_its_verdict(speedup, rounds, noise):
     comparison = edgeprof.compare(*noisy_pair(speedup, rounds, noise))
 
-    printed = re.search(r"interval ([\d.]+) … ([\d.]+)", comparison.headline)
+    printed = re.search(r"interval ([\d.]+)×( slower)? to ([\d.]+)×", comparison.headline)
     assert bool(printed) == (comparison.speedup.low is not None) == (rounds >= 5)
-    low, high = map(float, printed.groups()) if printed else (0, 9)
+    low, high = (float(printed[1]), float(printed[3])) if printed else (0, 9)
+    if printed and printed[2]:
+        low = 1 / low
+    elif printed and comparison.speedup.value < 1:  # Both ends are slow-downs.
+        low, high = 1 / high, 1 / low
     expected = "faster" if low > 1 else "slower" if high < 1 else "inconclusive"
     assert comparison.verdict == ("same" if low >= 0.98 and high <= 1.02 else expected)
 

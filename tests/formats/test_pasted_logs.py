@@ -228,7 +228,7 @@ def test_another_batch_size_is_a_difference(compare, line):
     )
 
     assert (ratio, differences) == (0.4, {"batch size": ("1", "4")})
-    assert "1.60× as fast" in notes["batch-differs"]
+    assert "1.60× faster" in notes["batch-differs"]
 
 
 def test_copies_on_one_side_only_are_left_out_of_the_speed_up(compare):

@@ -205,7 +205,12 @@ def test_a_real_sweep_shows_each_variants_outputs_and_fails_on_nan(tmp_path, gat
     outcome = cli("run", *models, gate, 100, "--budget", 0.1, "-o", tmp_path / "out")
 
     assert outcome.status == 1
-    assert "Outputs: close" in outcome.stdout and "Outputs: broken" in outcome.stdout
+    rows = [line.split() for line in outcome.stdout.splitlines() if line.startswith("  times-")]
+    assert [(row[0], row[-1]) for row in rows[1:]] == [
+        ("times-1.01", "close"),
+        ("times-nan", "broken"),
+    ]
+    assert "Outputs: broken" in outcome.stdout
     assert "Gate failed: the output 'y' has 32 new NaN" in outcome.stdout
 
 

@@ -26,7 +26,7 @@ def shown(tmp_path, monkeypatch, command, *captures):
     paths = [tmp_path / f"{number}.eprof" for number in range(len(captures))]
     for capture, path in zip(captures, paths, strict=True):
         save(capture, path)
-    return cli(command, *paths).stdout
+    return cli(command, *paths, "--details").stdout
 
 
 @pytest.mark.parametrize("width", [27, 32, 40])
@@ -70,7 +70,7 @@ def test_a_rate_is_given_only_where_every_operator_has_a_cost(tmp_path, monkeypa
 
 def table_of(comparison):
     console = Console(width=80, record=True)
-    console.print(*comparison_sections(comparison))
+    console.print(*comparison_sections(comparison, details=True))
     return console.export_text()
 
 

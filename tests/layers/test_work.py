@@ -197,7 +197,7 @@ def test_a_shared_weight_counts_once_in_the_models_total(tmp_path):
 
     shown = cli("show", saved(build.model(x), tmp_path / "model.onnx")).stdout
 
-    assert "Weights 1.00 KiB" in " ".join(shown.split())
+    assert "has 1.00 KiB of weights" in " ".join(shown.split())
 
 
 @pytest.mark.parametrize("through", ["Identity", "Transpose", "Cast", "DequantizeLinear", "If"])

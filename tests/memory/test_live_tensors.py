@@ -116,7 +116,7 @@ def test_show_names_the_tensors_at_the_peak_without_running(tmp_path):
         None,
         {"peak_bytes": "the model was not run"},
     )
-    assert "24.0 MiB alive at once, computed" in text and "activations" not in text
+    assert "24.0 MiB needed at once, calculated" in text and "activations" not in text
 
 
 def test_a_tensor_of_unknown_size_is_left_out_and_said_to_be(tmp_path):

@@ -59,7 +59,7 @@ def test_a_counter_with_no_likely_meaning_gets_none():
 def test_the_terminal_lists_operators_under_chains_and_chains_under_cascades(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
 
-    printed = edgeprof("show", write_capture(tmp_path)).stdout
+    printed = edgeprof("show", write_capture(tmp_path), "--details").stdout
 
     lines = [line.split() for line in printed[printed.index("NX cycles") :].splitlines()]
     assert lines[2:6] == [

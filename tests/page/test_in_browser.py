@@ -165,7 +165,7 @@ def test_a_speedup_has_the_digits_of_its_headline(explore, tmp_path, speedup):
 
     sentence = explorer.panel.locator(".sentences p").first.inner_text()
 
-    figure = re.search(r"is (\S+×) as fast", sentence)[1]
+    figure = re.search(r"is (\S+×) faster", sentence)[1]
     expect(explorer.panel.locator(".headline-value")).to_contain_text(figure)
 
 

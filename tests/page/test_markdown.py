@@ -24,7 +24,8 @@ def test_the_summary_has_the_verdict_the_gate_and_the_largest_changes(tmp_path):
 
     cells = re.findall(r"<td[^>]*>(.*?)</td>", html)
     assert outcome.status == 4
-    assert "<code>new</code> against <code>old</code>: unconfirmed" in html
+    assert "<code>new</code> against <code>old</code>" in html
+    assert "new seems 2.00× faster than old" in html and "the result is unconfirmed" in html
     assert "Gate <strong>undecided</strong>" in html
     # The 12 layers take 10 to 120 µs, and twice that before.
     assert cells[:3] == ["Median latency", "1.56 ms", "0.780 ms"]

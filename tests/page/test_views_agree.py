@@ -47,7 +47,7 @@ def test_the_steps_add_up_to_each_run_in_the_order_of_the_layers(files):
 @pytest.mark.lab("browser")
 def test_every_view_of_a_comparison_has_the_same_rows(files, explore, tmp_path):
     steps = edgeprof("compare", *files, "--json").json["steps"]
-    table = edgeprof("compare", *files).stdout.partition("Change by layer")[2]
+    table = edgeprof("compare", *files, "--details").stdout.partition("Change by layer")[2]
     markdown = edgeprof("compare", *files, "--markdown").stdout.partition("Change by layer")[2]
     explorer = page_of(explore, tmp_path, *files)
     explorer.open_tab("Layers")
@@ -67,7 +67,7 @@ def test_every_view_of_a_comparison_has_the_same_rows(files, explore, tmp_path):
 @pytest.mark.lab("browser")
 def test_every_view_of_a_summary_has_the_same_work_and_remainder(files, explore, tmp_path):
     summary = edgeprof("show", files[0], "--json").json
-    terminal = edgeprof("show", files[0]).stdout
+    terminal = edgeprof("show", files[0], "--details").stdout
     explorer = page_of(explore, tmp_path, files[0])
 
     assert summary["work"]["gflops"] == pytest.approx(2 * 15e6 / summary["total"] / 1e3)

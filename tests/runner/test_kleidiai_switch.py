@@ -154,14 +154,15 @@ def test_times_that_clearly_differ_prove_an_unchecked_switch(speedup, verdict):
     comparison = compared(speedup, "unverified")
 
     assert comparison.speedup.value == pytest.approx(speedup, rel=0.01)
-    assert comparison.headline.endswith(f": {verdict}.")
+    assert f"× {verdict} than old" in comparison.headline and comparison.headline.endswith("×).")
+    assert comparison.verdict == verdict
 
 
 @pytest.mark.parametrize(
     ("effect", "ending"),
     [
         ("redundant", "None of that is due to kleidiai, which has no effect here."),
-        ("unverified", "It cannot be told whether kleidiai has an effect here."),
+        ("unverified", "edgeprof cannot tell whether kleidiai has an effect here."),
     ],
 )
 def test_the_gain_of_another_setting_is_not_credited_to_the_switch(effect, ending):
@@ -177,7 +178,8 @@ def test_a_build_without_kleidiai_is_not_said_to_lose_nothing_by_it():
         with_it, switched(without, "redundant", runtime="plain.so", kleidiai="off")
     )
 
-    assert comparison.headline.endswith(": slower. Setting kleidiai changed nothing.")
+    assert comparison.headline.startswith("new is 2.00× slower than old")
+    assert comparison.headline.endswith("×). Setting kleidiai changed nothing.")
 
 
 def test_an_ignored_off_still_runs_the_kernels():

@@ -124,7 +124,7 @@ def test_the_first_token_and_each_depth_have_a_verdict(capture):
     assert "in decoding at depth 128" in comparison.headline
     assert "It is slower for the first token." in comparison.headline
     assert comparison.gate.result == "failed"
-    assert re.search(r"decoding at depth 128 +[\d.]+ tokens/s .* faster", as_text(comparison))
+    assert re.search(r"tokens/s, depth 128 +[\d.]+ +[\d.]+ +2.00× faster", as_text(comparison))
 
 
 @pytest.mark.parametrize(
@@ -156,8 +156,9 @@ def test_limits_hold_the_first_token_and_the_slowest_depth(capture, tmp_path, fl
 def test_markdown_has_a_row_for_each_stage(capture):
     text = comparison_markdown(edgeprof.compare(capture, generating("int4", INT4)))
 
-    rows = re.findall(r"\| (The first token|Decoding at depth [\d,]+) \|.* (\w+) \|", text)
-    assert [verdict for _, verdict in rows] == ["slower", "faster", "same"]
+    rows = re.findall(r"\| (The first token|Decoding at depth [\d,]+) \|.*\| (.+) \|", text)
+    verdicts = [re.search(r"(\w+)(?: \(|; )95%", cell)[1] for _, cell in rows]
+    assert verdicts == ["slower", "faster", "same"]
 
 
 def test_a_doubt_spoils_every_verdict(capture):

@@ -88,7 +88,7 @@ def test_this_is_windows_with_a_legacy_code_page_and_the_working_tree(windows):
 def test_the_demo_prints_its_comparison_and_writes_a_report(windows):
     outcome = edgeprof(windows, "demo", "--budget", "1", "-o", "démo")
 
-    assert "optimize=all is " in outcome.stdout
+    assert outcome.stdout.startswith(("optimize=all is ", "optimize=all seems "))
     assert "Report: démo\\report.html" in outcome.stdout
     assert (windows.home / "démo" / "report.html").stat().st_size
     assert_nothing_is_left(windows)

@@ -50,8 +50,8 @@ def how_to_settle(engine: str | None, settings: Mapping[str, str]) -> str:
     chooser = _chooser(engine)
     if chooser is None:
         return (
-            f"nothing tells what hardware {engine or 'an unnamed engine'} uses, so hold the "
-            "latency with --fail-slower instead"
+            f"edgeprof cannot tell what hardware {engine or 'an unnamed engine'} uses, so gate on "
+            "the latency with --fail-slower instead"
         )
     if not chooser.settings:
         return f"{engine} may use the CPU; {chooser.advice}"
@@ -187,7 +187,7 @@ _CHOOSERS = (
     _Chooser(
         "coreml",
         _core_ml,
-        advice="no setting rules that out, so hold the latency with --fail-slower instead",
+        advice="no setting rules that out, so gate on the latency with --fail-slower instead",
     ),
     _Chooser(
         "^webgpuexecutionprovider",

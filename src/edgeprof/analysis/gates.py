@@ -43,7 +43,7 @@ def fallback_gate(summary: Summary, limit_percent: float) -> Gate:
         return Gate(limit_percent=limit_percent, result=result, message=message)
 
     if not summary.total and not summary.queueing:
-        return gate("undecided", "there are no operator costs to tell the fallback from")
+        return gate("undecided", "there are no operator costs, so the CPU's share is unknown")
     split = split_by_engine(summary)
     if split.offloaded or split.unknown:  # Handing data over is the CPU's job, and no fallback.
         split = split._replace(cpu=[each for each in split.cpu if each.overhead != "copy"])

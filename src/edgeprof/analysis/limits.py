@@ -126,7 +126,10 @@ def _agreement_figures(comparison: Comparison, bound: Bound) -> Iterator[_Figure
     for output in held:
         figure = _of_output(output, bound, is_apart=comparison.speedup.method != "paired")
         if not are_real and figure.value is not None and output.verdict != "identical":
-            where, remedy = "on generated inputs, which show no accuracy", "give real ones"
+            where, remedy = (
+                "on generated inputs, which say nothing about accuracy",
+                "give real ones",
+            )
             figure = figure._replace(where=where, can_pass=False, remedy=f"{remedy} with --input")
         if len(held) > 1 and figure.value not in (None, math.inf):
             figure = figure._replace(where=f"for {output.name!r} {figure.where}")
@@ -226,7 +229,7 @@ def _evidence(bound: Bound, figure: _Figure) -> str:
         text = f"just {'above' if figure.value > bound.limit else 'below'} {text}"
     text = f"it is {text}"
     if figure.low is not None and figure.high is not None:
-        text += f" (95% interval {_text(bound, figure.low)} … {_text(bound, figure.high)})"
+        text += f" (95% interval {_text(bound, figure.low)} to {_text(bound, figure.high)})"
     return f"{text} {figure.where}".rstrip()
 
 

@@ -45,7 +45,7 @@ def summarize(capture: Capture, warmup: int | None = None) -> Summary:
     listed = those_run(listed) if steps.counted else listed
     realtime = realtime_of(steps, latency.latency_runs(capture, counted))
     ranked = () if costs.queueing else listed  # Totals by kind would leave the queued work out.
-    shapes = counted.shapes(capture)
+    shapes = _in_given_order(capture, counted.shapes(capture))
     functions, sampling = summarize_sampling(capture)
     peaks = [round(metric.value) for metric in stated.get("peak_memory", ())]
     calls_per_run = None if costs.calls is None else float(costs.calls.sum())
@@ -110,6 +110,16 @@ def summarize(capture: Capture, warmup: int | None = None) -> Summary:
     return msgspec.structs.replace(summary, findings=findings.of_capture(capture, summary))
 
 
+def _files_by_shapes(capture: Capture) -> dict[str, tuple[str, ...]]:
+    inputs = capture.manifest.inputs
+    return {each.shapes: each.files for each in inputs.sets} if inputs else {}
+
+
+def _in_given_order(capture: Capture, shapes: list[str]) -> list[str]:
+    places = {each: place for place, each in enumerate(_files_by_shapes(capture))}
+    return sorted(shapes, key=lambda each: places.get(each, len(places)))
+
+
 def _output_shapes(capture: Capture, shapes: list[str]) -> dict[str, tuple[int, ...]] | None:
     """The first of each name, on the first input shapes that have a latency if those were kept."""
     outputs = capture.outputs
@@ -172,6 +182,7 @@ def _of_each_shape(
         )
         yield ShapeSummary(
             shapes=shapes,
+            files=_files_by_shapes(capture).get(shapes, ()),
             runs=runs,
             latency=latency_figures,
             total=total,
@@ -226,8 +237,8 @@ def _notes(
         limit = _shape_limit(capture)
         yield Note(
             "several-shapes",
-            f"The runs have {len(shapes)} input shapes or sets. The overall figures mix them, "
-            "so read the figures of each"
+            f"The runs have {len(shapes)} different inputs. The overall figures mix them, so read "
+            "those for each input"
             + (f" (given for the first {limit})." if len(shapes) > limit else "."),
             headline=True,
         )

@@ -36,6 +36,13 @@ class Fed(Struct, frozen=True, kw_only=True):
     dimensions: tuple[str | None, ...]  # The name of each axis that is free.
 
 
+class GivenSet(Struct, frozen=True):
+    """One of several sets of inputs that were timed."""
+
+    shapes: str  # As its runs have them.
+    files: tuple[str, ...]  # One for each sample that its runs go through.
+
+
 class Inputs(Struct, frozen=True, kw_only=True):
     generated: tuple[str, ...] = ()  # The inputs whose values edgeprof made up.
     guessed: tuple[str, ...] = ()  # Those of them that are no data, but a speed or a flag.
@@ -45,6 +52,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
     assumed_sizes: dict[str, int] = {}  # The free dimensions that the user left to edgeprof.
     fed: tuple[Fed, ...] = ()  # In the first set of inputs.
     unused_settings: tuple[str, ...] = ()  # `dim.` and `input.` keys that only another model has.
+    sets: tuple[GivenSet, ...] = ()  # In the user's order.
 
     @property
     def are_real(self) -> bool:

@@ -243,6 +243,10 @@ class Scrubber:
 
     def _add_samples(self, captures: Sequence[Capture]) -> None:
         """A file's name and its class may tell what it shows, so it goes by its number."""
+        given = (capture.manifest.inputs for capture in captures)
+        for inputs in filter(None, given):
+            files = (name for each in inputs.sets for name in each.files)
+            self._whole |= {name: f"SAMPLE_{number}" for number, name in enumerate(files, 1)}
         tallies = (tally for capture in captures for tally in capture.agreements)
         for miss in (miss for tally in tallies for miss in tally.worst):
             self._whole[miss.name] = f"SAMPLE_{miss.number}"

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from edgeprof.readers.base import ReadOptions
 
 Parser = argparse.ArgumentParser | argparse._ArgumentGroup
-INPUT_HELP = "a .eprof, a results folder, or a profile or log of another tool; - is standard input"
+INPUT_HELP = (
+    "a .eprof file, a results folder, or another tool's profile or log (- reads standard input)"
+)
 INPUTS_HELP = f"{INPUT_HELP}. A folder stands for every capture beneath it"
 
 
@@ -65,14 +67,22 @@ def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document")
 
 
+def add_details(parser: Parser) -> None:
+    parser.add_argument(
+        "--details", action="store_true", help="print all tables and notes, not only one screen"
+    )
+
+
 def add_printing_flags(parser: Parser) -> None:
     parser.add_argument("--open", action="store_true", help="show the report in a browser")
+    add_details(parser)
     add_json(parser)
     parser.add_argument(
         "--progress",
         choices=("auto", "json"),
         default="auto",
-        help="json: progress as JSON lines, and the line `cancel` on standard input stops it",
+        help="with json, print progress as JSON lines, and stop when `cancel` arrives on "
+        "standard input",
     )
 
 
@@ -105,9 +115,11 @@ def add_read_options(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="dim.NAME=SIZE",
-        help="a free dimension, or signature=KEY, where the input is a model",
+        help="if the input is a model: the size of a dynamic dimension, or signature=KEY",
     )
-    parser.add_argument("--latency", metavar="REGEX", help="finds the latency in any tool's log")
+    parser.add_argument(
+        "--latency", metavar="REGEX", help="a pattern that finds the latency in any tool's log"
+    )
 
 
 def read_options(arguments: argparse.Namespace) -> "ReadOptions":

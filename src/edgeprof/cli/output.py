@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from edgeprof.cli import status, streams
 from edgeprof.errors import EdgeprofError
+from edgeprof.quoting import host_command
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from edgeprof.api.results import Results
 
 _WIDTH_WHEN_PIPED = 100
+_MORE = "\nFor all tables and notes, add --details."
 
 
 def print_json(result: object) -> None:
@@ -44,13 +46,14 @@ def print_error(error: EdgeprofError) -> None:
     print(plain(f"error: {error}").plain, file=sys.stderr)
 
 
-def print_notes(results: Sequence["Summary | Comparison"]) -> None:
+def print_notes(results: Sequence["Summary | Comparison"], *, details: bool = False) -> None:
     """Those in a headline have been printed already."""
+    from edgeprof.analysis.results.judgements import remarks
     from edgeprof.views.terminal.tables import plain
 
     sys.stdout.flush()
     width = shutil.get_terminal_size((_WIDTH_WHEN_PIPED, 0)).columns
-    notes = dict.fromkeys(note for result in results for note in result.notes if not note.headline)
+    notes = remarks((note for result in results for note in result.notes), routine=details)
     if notes:
         print(file=sys.stderr)
     for note in notes:
@@ -73,8 +76,11 @@ def print_result(result: "Summary | Comparison", arguments: argparse.Namespace) 
     else:
         from edgeprof.views.terminal.render import sections
 
-        print_renderables(sections(result))
-        print_notes([result])
+        details = getattr(arguments, "details", False)
+        print_renderables(sections(result, details=details))
+        print_notes([result], details=details)
+        if not details:
+            print(_MORE)
     return gate_status([result])
 
 
@@ -96,10 +102,18 @@ def print_results(
     else:
         from edgeprof.views.terminal.experiment import experiment_sections
 
-        print_renderables(experiment_sections(results.summaries, results.comparisons))
-        print_notes(everything)
+        details = getattr(arguments, "details", False)
+        print_renderables(
+            experiment_sections(results.summaries, results.comparisons, details=details)
+        )
+        print_notes(everything, details=details)
         if results.report:
             print(f"\nReport: {results.report}")
+        if results.report and not details:  # Adding the flag would measure everything again.
+            command = host_command(["edgeprof", "show", str(results.report.parent), "--details"])
+            print(f"Details: {command}")
+        elif not details:
+            print(_MORE)
         traces = (path.with_suffix(".trace.json") for path in results.paths if name_traces)
         for trace in filter(Path.exists, traces):
             print(f"For ui.perfetto.dev: {trace}")

@@ -26,8 +26,8 @@ _TIME_SHARE = 0.05  # At most this much of a long experiment goes on saving.
 _TELEMETRY_INTERVAL_S = 0.5
 _NOTE = Note(
     "unfinished",
-    "This is what a run had saved before it ended. It lacks the later runs, the functions, and "
-    "the notes on heat and clocks.",
+    "This run ended early, and these are the results that it had saved. It lacks the later runs, "
+    "the functions, and the notes on heat and clocks.",
     headline=True,
     condition="cut-short",
 )

@@ -87,23 +87,25 @@ class Contention:
             self.wanted_ticks += ticks[0] - ticks_before[0]
             self.stolen_ticks += ticks[1] - ticks_before[1]
 
-    def notes(self) -> Iterator[Note]:
+    def notes(self, *, one_thread: bool = False) -> Iterator[Note]:
         share = self.waiting_ns / max(
             self.running_ns + self.waiting_ns, self.program_ns, _SHORTEST_NS
         )
         if share >= _WORTH_SAYING:
+            advice = "Stop other programs" + ("." if one_thread else ", or use fewer threads.")
             yield Note(
                 "busy-device",
                 f"The model spent about {round(share, 1):.0%} of its time waiting for a free CPU, "
-                "so its times are too high and uneven. Stop other programs, or use fewer threads.",
+                f"so its times are too high and uneven. {advice}",
                 headline=True,
                 condition="busy",
             )
         elif (stolen := self.stolen_ticks / max(self.wanted_ticks, _FEWEST_TICKS)) >= _WORTH_SAYING:
             yield Note(
                 "busy-device",
-                f"This virtual machine's host kept back about {round(stolen, 1):.0%} of the CPU "
-                "time, so the times are too high and uneven. Try later, or on a dedicated machine.",
+                f"This virtual machine's host took away about {round(stolen, 1):.0%} of the CPU "
+                "time, so the times are too high and uneven. Try later, or on a dedicated "
+                "machine.",
                 headline=True,
                 condition="busy",
             )

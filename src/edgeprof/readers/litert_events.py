@@ -38,7 +38,8 @@ _OWN_CLOCK = Note(
 )
 _TIMED_APART = Note(
     "steps-timed-apart",
-    "The delegate runs its kernels again to time them. That, and its copies, are in no operator.",
+    "The delegate runs its kernels again to time them. That time and its copies are not counted "
+    "in any operator.",
 )
 
 

@@ -20,7 +20,7 @@ def model_capture(
     file: InputFile, format: str, model: "Described", sha256: str, size_bytes: int
 ) -> Capture:
     command = host_command(["edgeprof", "run", file_argument(file.name)])
-    unmeasured = f"A model holds no costs. Measure it with `{command}`."
+    unmeasured = f"The model was not run, so there are no times. Measure it with `{command}`."
     inputs = folded_shapes(
         (name, "×".join(map(str, shape))) for name, shape in model.inputs.items()
     )

@@ -30,7 +30,9 @@ def read(file: InputFile, read_options: ReadOptions) -> list[Capture]:
                 result = {"result_type": operator.outputs[0].type} if operator.outputs else {}
                 rows.add_group([operator], index=operator.id, attributes=attributes | result)
     container = model.container
-    unmeasured = f"A model holds no costs. Measure it with `edgeprof run {file.name}`."
+    unmeasured = (
+        f"The model was not run, so there are no times. Measure it with `edgeprof run {file.name}`."
+    )
     manifest = Manifest(
         label=file.label,
         format=FORMAT,

@@ -42,7 +42,7 @@ _DELEGATE = Setting(
     "settings",
     _checked_delegate,
 )
-_PROFILE = on_off("profile", "a second call that profiles the operators")
+_PROFILE = on_off("profile", "whether to run the program again to profile the operators")
 
 
 class BenchmarkModel(Preset):

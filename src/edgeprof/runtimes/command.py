@@ -99,7 +99,10 @@ class CommandFlags(FlagGroup):
         "--command", "TEMPLATE", "the program, as in 'bench {model} -t {threads}'", repeated=True
     )
     latency: str | None = flag(
-        "--latency", "REGEX", "finds the latency in that program's output", repeated=True
+        "--latency",
+        "REGEX",
+        "a pattern that finds the latency in that program's output",
+        repeated=True,
     )
 
 

@@ -108,14 +108,21 @@ def _depths(text: str) -> tuple[int, ...]:
 
 
 THREADS = Setting("threads", "threads on the CPU", whole_number(1, _MOST_THREADS))
-CPUS = Setting("cpus", "4-7, 0+2, big, little, or any", _cpus, from_python=_listed_from_python)
+CPUS = Setting(
+    "cpus",
+    "the CPUs to run on: 4-7, 0+2, big, little, or any",
+    _cpus,
+    from_python=_listed_from_python,
+)
 ENV = Setting("env.NAME", "an environment variable", str)
 DIM = Setting("dim.NAME", "the size of a free dimension", whole_number(0, 2**31))
 INPUT = Setting("input.NAME", "a file with the values of that input", str)
-PROMPT = Setting("prompt", "the tokens of a language model's prompt", whole_number(1, _MOST_TOKENS))
+PROMPT = Setting(
+    "prompt", "the length of a language model's prompt, in tokens", whole_number(1, _MOST_TOKENS)
+)
 DEPTH = Setting(
     "depth",
-    "the tokens before a timed decoding step, such as 128+1024",
+    "the context lengths at which to time decoding, such as 128+1024",
     _depths,
     from_python=_listed_from_python,
 )

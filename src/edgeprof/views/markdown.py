@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from edgeprof import units
-from edgeprof.analysis.compare.speedup import ratio_text
+from edgeprof.analysis.compare.process import memory_text, time_text
+from edgeprof.analysis.compare.speedup import interval_text, speed_text
 from edgeprof.analysis.results.comparison import Comparison, StageChange, Step
-from edgeprof.analysis.results.judgements import cautions
+from edgeprof.analysis.results.judgements import cautions, remarks
 from edgeprof.analysis.results.outputs import OutputAgreement
 from edgeprof.capture import Capture
 from edgeprof.capture.sharing import Scrubber
@@ -29,7 +30,7 @@ def comparison_markdown(comparison: Comparison, captures: Sequence[Capture] = ()
 
 def _answer(comparison: Comparison) -> Iterator[str]:
     baseline, candidate = _code(comparison.baseline), _code(comparison.candidate)
-    yield f"### {candidate} against {baseline}: {comparison.verdict}"
+    yield f"### {candidate} against {baseline}"
     yield f"**{_text(comparison.headline)}**"
     for gate in filter(None, (comparison.gate, *comparison.limits)):
         yield _text(gate.message).replace(gate.result, f"**{gate.result}**", 1)
@@ -49,27 +50,27 @@ def _answer(comparison: Comparison) -> Iterator[str]:
         for name, sides, unit in figures
         if sides.baseline is not None or sides.candidate is not None
     ]
-    for name, change, text in (
-        ("Peak memory", comparison.memory, units.size),
-        ("Load time", comparison.load, units.duration),
+    for name, change, texts, words in (
+        ("Peak memory", comparison.memory, units.sizes, memory_text),
+        ("Load time", comparison.load, units.durations, time_text),
     ):
         if change:
-            outcome = f"{text(change.candidate)} ({change.evidence}): {change.verdict}"
-            rows.append((name, text(change.baseline), outcome))
+            before, after = texts(change.baseline, change.candidate)
+            rows.append((name, before, f"{after}: {words(change, interval=True)}"))
     if rows:
         yield _table((f"Basis: {comparison.basis}", ">Baseline", ">Candidate"), rows)
     if comparison.generation and (stages := comparison.generation.stages):
-        headers = ("Stage", ">Baseline", ">Candidate", ">Speed-up", "Verdict")
+        headers = ("Stage", ">Baseline", ">Candidate", "Speed")
         yield _table(headers, map(_stage_row, stages))
     if comparison.outputs:
         yield from _outputs(comparison.outputs)
 
 
 def _stage_row(stage: StageChange) -> tuple[str, ...]:
-    value, low, high = stage.speedup.value, stage.speedup.low, stage.speedup.high
-    speedup = f"{ratio_text(value)}×" if value else units.UNKNOWN
-    speedup += f" ({ratio_text(low)} … {ratio_text(high)})" if low and high else ""
-    return stage.name.capitalize(), *stage.texts(), speedup, stage.verdict
+    speedup, verdict = stage.speedup, stage.verdict
+    evidence = (None if verdict in ("faster", "slower") else verdict, interval_text(speedup))
+    speed = speed_text(speedup.value) if speedup.value else units.UNKNOWN
+    return stage.name.capitalize(), *stage.texts(), f"{speed} ({'; '.join(filter(None, evidence))})"
 
 
 def _outputs(outputs: OutputAgreement) -> Iterator[str]:
@@ -109,7 +110,7 @@ def _details(comparison: Comparison) -> Iterator[str]:
             for difference in comparison.differences
         ]
         yield _folded("What differs", _table(("What", "Baseline", "Candidate"), rows))
-    if notes := [note for note in comparison.notes if not note.headline]:
+    if notes := remarks(comparison.notes):
         yield _folded("Notes", "\n".join(f"- {_text(note.message)}" for note in notes))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import structs
 
 from edgeprof.capture import Note
-from edgeprof.capture.manifest import Fed, Inputs
+from edgeprof.capture.manifest import Fed, GivenSet, Inputs
 from edgeprof.errors import InputError
 from edgeprof.families import folded_names, folded_shapes
 from edgeprof.graphs.onnx.assumptions import EXAMPLE_SIZE, Sizes, choose_sizes
@@ -96,6 +96,7 @@ class InputSet:
     length: int | None = None  # Of a text's tokens, without their padding.
     sound_s: float | None = None  # Likewise, of a clip.
     samples: Samples | None = None  # All that the user gave, of which it holds a few.
+    files: tuple[str, ...] = ()  # The names of those few.
 
     @property
     def shapes(self) -> str:
@@ -153,6 +154,7 @@ def _taken_in_turn(sets: Sequence[InputSet]) -> list[InputSet]:
             first,
             sha256=hashlib.sha256(" ".join(s.sha256 for s in (first, *more)).encode()).hexdigest(),
             variations=tuple({name: s.tensors[name] for name in s.facts.given} for s in more),
+            files=tuple(name for s in (first, *more) for name in s.files),
         )
         if more
         else first
@@ -177,7 +179,9 @@ def inputs_facts(input_sets: Sequence[InputSet]) -> Inputs | None:
         kind: tuple(dict.fromkeys(name for each in facts for name in getattr(each, kind)))
         for kind in ("generated", "guessed", "filled", "given")
     }
-    return structs.replace(facts[0], **joined) if facts else None
+    given = tuple(GivenSet(each.shapes, each.files) for each in input_sets if each.files)
+    sets = given if len(given) > 1 else ()
+    return structs.replace(facts[0], **joined, sets=sets) if facts else None
 
 
 class _Maker:

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
@@ -97,7 +98,7 @@ class Samples:
             yield Sample(name, number, self._runs(group))
 
     def first(self, count: int) -> list["InputSet"]:
-        return [next(sample.runs) for sample in islice(self, count)]
+        return [replace(next(each.runs), files=(each.name,)) for each in islice(self, count)]
 
     @cached_property
     def token_input(self) -> str | None:

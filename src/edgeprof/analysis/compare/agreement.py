@@ -156,7 +156,7 @@ def _phrases(tally: Tally, figures: dict[str, Any]) -> Iterator[str]:
         where = "item" if choices == tally.changed.units else "position"
         where = "sample" if choices == tally.samples else where
         low, high = figures["top1_low"], figures["top1_high"]
-        interval = "" if low is None else f", 95% interval {low:.1f} … {high:.1f}"
+        interval = "" if low is None else f", 95% interval {low:.1f} to {high:.1f}"
         shown = min(percent, 99.9) if changed else percent
         counts = f"{choices - changed:,} of {plural(choices, where)}"
         yield f"keeps the {what} in {counts} ({shown:.1f}%{interval})"

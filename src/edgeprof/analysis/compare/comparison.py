@@ -17,7 +17,7 @@ from edgeprof.analysis.compare.speedup import (
     headline,
     paired_estimate,
     paired_speedup,
-    ratio_text,
+    speed_text,
     time_factor_needed,
     unpaired_speedup,
     verdict_of,
@@ -209,7 +209,11 @@ def _shape_changes(pair: Pair, doubted: Sequence[Doubt], alpha: float) -> Iterat
                 speedup = paired_speedup(estimate, alpha)
             verdict = verdict_of(speedup, doubted)
             yield ShapeChange(
-                shapes=shape.shapes, latency_us=latency_us, speedup=speedup, verdict=verdict
+                shapes=shape.shapes,
+                files=shape.files,
+                latency_us=latency_us,
+                speedup=speedup,
+                verdict=verdict,
             )
 
 
@@ -296,27 +300,27 @@ def verdict_notes(
     notes = (*manifest.notes, *pair.candidate.capture.manifest.notes)
     was_cut_short = has_condition(notes, "cut-short")  # Then the budget is not to blame.
     if estimate and manifest.facts.sustain_s:
-        message = "--sustain makes one round. For a verdict, leave it out."
+        message = "--sustain measures only one round. For a verdict, run without it."
         yield Note("inconclusive", message, headline=True)
     elif estimate and estimate.rounds < MIN_ROUNDS_FOR_VERDICT and was_cut_short:
-        message = f"A verdict needs {MIN_ROUNDS_FOR_VERDICT} rounds. Let a run go to its end."
+        message = f"A verdict needs {MIN_ROUNDS_FOR_VERDICT} rounds, so let a run finish."
         yield Note("inconclusive", message, headline=True)
     elif estimate and comparison.verdict == "inconclusive":
         factor = time_factor_needed(estimate, alpha)
         cause = (
-            f"A verdict needs {MIN_ROUNDS_FOR_VERDICT} rounds, and the budget held "
+            f"A verdict needs {MIN_ROUNDS_FOR_VERDICT} rounds, but the time budget allowed "
             f"{plural(estimate.rounds, 'round')}."
             if estimate.rounds < MIN_ROUNDS_FOR_VERDICT
-            else "The interval allows both a change and none."
+            else "The runs vary too much to tell whether the speed changed."
         )
-        advice = f"Run about {math.ceil(factor)} times as long"
+        advice = f"Measure about {math.ceil(factor)} times as long"
         if elapsed_s := manifest.facts.measured_s:
-            advice += f": --budget {_budget_text(elapsed_s * math.ceil(factor))}"
+            advice += f", with --budget {_budget_text(elapsed_s * math.ceil(factor))}"
         yield Note("inconclusive", f"{cause} {advice}.", headline=True)
     elif comparison.verdict == "unconfirmed" and comparison.speedup.value is not None:
         yield Note(
             "unconfirmed",
-            "The two did not take turns on one device, so heat or other load could explain the "
+            "The two were measured separately, so heat or other load could explain the "
             "difference. To confirm it, measure them together.",
             headline=True,
             command=comparison_command(pair),
@@ -333,9 +337,8 @@ def shared_cpus_notes(cpus: Iterable[int]) -> Iterator[Note]:
     if listed := _cpus_text(cpus):
         yield Note(
             "shared-cpus",
-            "Variants that were set to fewer threads than there are CPUs were pinned to shared "
-            f"ones (here {listed}), since cores differ in speed from moment to moment. "
-            "--set cpus=any leaves them free.",
+            f"The variants were pinned to the same CPUs (here {listed}), because cores differ in "
+            "speed from moment to moment. To leave them free, add --set cpus=any.",
         )
 
 
@@ -364,10 +367,10 @@ def _unlike_work_notes(pair: Pair, comparison: Comparison) -> Iterator[Note]:
         message = f"Only the latency of {label} includes copies to and from the device{outcome}."
         yield Note("copies-differ", message, headline=True)
     if first.batch and second.batch and first.batch != second.batch and comparison.speedup.value:
-        per_item = ratio_text(comparison.speedup.value * second.batch / first.batch)
+        per_item = speed_text(comparison.speedup.value * second.batch / first.batch)
         message = (
             f"The batch size is {first.batch} against {second.batch}. For each item of a batch, "
-            f"{comparison.candidate} is {per_item}× as fast."
+            f"{comparison.candidate} is {per_item}."
         )
         yield Note("batch-differs", message, headline=True)
 

@@ -57,18 +57,18 @@ def _gate(
             return gate("undecided", "there is no latency, and the operator costs are in doubt")
         change = _extra_percent(speedup.value)
         result: GateResult = "passed" if change <= limit_percent else "failed"
-        return gate(result, f"time changed by {change:+.1f}%, with no interval")
+        return gate(result, f"the time changed by {change:+.1f}%, with no interval")
     if not speedup.low or not speedup.high:
         was_cut_short = has_condition(comparison.notes, "cut-short")
         remedy = "let a run go to its end" if was_cut_short else "raise --budget"
         return gate("undecided", f"it needs {MIN_ROUNDS_FOR_VERDICT} rounds; {remedy}")
     least, most = _extra_percent(speedup.high), _extra_percent(speedup.low)
-    reason = f"time changed by {least:+.1f}% … {most:+.1f}%"
+    reason = f"the time changed by {least:+.1f}% to {most:+.1f}%"
     if most <= limit_percent:
         return gate("passed", reason)
     if least > limit_percent:
         return gate("failed", reason)
-    return gate("undecided", f"{reason}; raise --budget")
+    return gate("undecided", f"{reason}, which may or may not be within that; raise --budget")
 
 
 def with_output_check(gate: _Gate, outputs: OutputAgreement | None, *, ignore: bool) -> _Gate:

@@ -57,7 +57,7 @@ def _conclusion(errors: Sequence[LayerError]) -> str | None:
         return None if worst.non_finite else f"{worst.name} overflows on the baseline's inputs."
     if worst.own_sqnr_db >= _FLOAT_ROUNDING_DB:
         return "No layer adds more error than the rounding of float32 does."
-    return f"{worst.name} adds the most error: {worst.own_sqnr_db:.1f} dB by itself."
+    return f"{worst.name} adds the most error: {worst.own_sqnr_db:.1f} dB SQNR by itself."
 
 
 def _caveats(check: LayerCheck) -> Iterator[str]:
@@ -65,8 +65,8 @@ def _caveats(check: LayerCheck) -> Iterator[str]:
         yield f"This is from {plural(check.samples, 'sample')} of real inputs."
     else:
         yield (
-            "The inputs were generated, which can show a gross fault. The ranking may be "
-            "another on real inputs, so give some with --input."
+            "The inputs were generated, which shows only large faults. Real inputs may rank the "
+            "layers differently, so give some with --input."
         )
     if partitions := [layer for layer in check.layers if layer.partition]:
         nodes = len({name for layer in partitions for name in layer.sources})
@@ -76,7 +76,7 @@ def _caveats(check: LayerCheck) -> Iterator[str]:
         )
     if unknown := sum(layer.own == "unknown" for layer in check.layers):
         yield (
-            f"The own error of {plural(unknown, 'layer')} is unknown, because they compute "
+            f"The error added by {plural(unknown, 'layer')} is unknown, because they compute "
             "differently when they are cut off from the layers before them."
         )
 

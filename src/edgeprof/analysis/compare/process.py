@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from edgeprof.analysis import latency
-from edgeprof.analysis.compare.speedup import paired_speedup, verdict_of
+from edgeprof.analysis.compare.speedup import paired_speedup, range_text, speed_text, verdict_of
 from edgeprof.analysis.pair import Pair, Summarized
 from edgeprof.analysis.results.comparison import Comparison, ProcessChange, Speedup
 from edgeprof.analysis.results.judgements import Affected, Doubt, doubts_on
-from edgeprof.analysis.statistics import ALPHA, Estimate
+from edgeprof.analysis.statistics import ALPHA, SAME_WITHIN, Estimate
 
 _WORTH_NAMING = 1.1  # A ratio of memory, either way.
 _OF_MEMORY: dict[str, Literal["smaller", "larger"]] = {"faster": "smaller", "slower": "larger"}
@@ -60,26 +60,46 @@ def _change(
 
 def trade(comparison: Comparison) -> Iterator[str]:
     """The headline's sentence on memory, where that surely changed by enough to matter."""
-    memory, speedup = comparison.memory, comparison.speedup.value
+    memory = comparison.memory
     if not memory or memory.verdict not in _OF_MEMORY.values():
         return
     if 1 / _WORTH_NAMING < memory.ratio < _WORTH_NAMING:
         return
-    amount = _amount(memory.ratio)
-    if speedup and (comparison.verdict, memory.verdict) == ("slower", "smaller"):
-        yield f"That is {_times(1 / speedup)} slower, in {amount} the memory."
-    elif speedup and (comparison.verdict, memory.verdict) == ("faster", "larger"):
-        yield f"That is {_times(speedup)} faster, in {amount} the memory."
-    else:
-        yield f"It needs {amount} the memory."
-
-
-def _times(ratio: float) -> str:
-    return f"{ratio:.2f}×" if ratio < 1.15 else f"{ratio:.1f}×"
+    subject = {("slower", "smaller"): "In return, it", ("faster", "larger"): "But it"}.get(
+        (comparison.verdict, memory.verdict), "It"
+    )
+    yield f"{subject} needs {_amount(memory.ratio)} memory."
 
 
 def _amount(ratio: float) -> str:
-    for named, words in ((0.5, "half"), (2, "twice")):
+    for named, words in ((0.5, "half the"), (2, "twice the")):
         if abs(ratio / named - 1) <= 0.05:
             return words
-    return f"{ratio:.0%} of" if ratio < 1 else _times(ratio)
+    return _more_or_less(ratio)
+
+
+def _more_or_less(ratio: float) -> str:
+    if ratio >= 2:
+        return f"{ratio:.1f}× as much"
+    change = abs(ratio - 1)
+    return f"{change:.{0 if change >= _WORTH_NAMING - 1 else 1}%} {'less' if ratio < 1 else 'more'}"
+
+
+def memory_text(change: ProcessChange, *, interval: bool) -> str:
+    """Such as `12% less`, with its verdict where that is not a plain one."""
+    ends = change.low and change.high and map(_more_or_less, (change.low, change.high))
+    return _judged(change, _more_or_less(change.ratio), " to ".join(ends) if ends else "", interval)
+
+
+def time_text(change: ProcessChange, *, interval: bool) -> str:
+    """Such as `1.52× slower`, likewise."""
+    ends = range_text(1 / change.high, 1 / change.low) if change.low and change.high else ""
+    return _judged(change, speed_text(1 / change.ratio), ends, interval)
+
+
+def _judged(change: ProcessChange, amount: str, ends: str, interval: bool) -> str:
+    if change.verdict == "same":
+        return f"the same within {SAME_WITHIN:.0%}"
+    is_plain = change.verdict in (*_OF_MEMORY, *_OF_MEMORY.values())
+    parts = ("" if is_plain else change.verdict, f"interval {ends}" if interval and ends else "")
+    return f"{amount} ({'; '.join(filter(None, parts))})" if any(parts) else amount

@@ -120,6 +120,44 @@ def ratio_text(value: float, digits: int = 3) -> str:
     return f"{value:.{digits - 1}f}" if 0.1 <= value < 10 else significant(value, digits)
 
 
+def speed_text(speedup: float, digits: int = 3) -> str:
+    """`1.50× faster` or `3.80× slower`, and never a ratio below one."""
+    ratio = ratio_text(max(speedup, 1 / speedup), digits)
+    return f"{ratio}× {'faster' if speedup >= 1 else 'slower'}"
+
+
+def range_text(low: float, high: float, digits: int = 3) -> str:
+    """The ends of a speed-up's interval. Where both are on one side of 1, they need no words."""
+    if low < 1 <= high:
+        return f"{speed_text(low, digits)} to {speed_text(high, digits)}"
+    ends = (low, high) if low >= 1 else (1 / high, 1 / low)
+    return " to ".join(f"{ratio_text(end, digits)}×" for end in ends)
+
+
+def interval_text(speedup: Speedup) -> str | None:
+    if speedup.low is None or speedup.high is None or speedup.confidence is None:
+        return None
+    ends = range_text(speedup.low, speedup.high, _digits(speedup))
+    return f"{100 * speedup.confidence:.3g}% interval {ends}"
+
+
+def verdict_cells(speedup: Speedup, verdict: Verdict) -> tuple[str, str]:
+    """For a table: the change, and then its interval or the reason not to rely on it."""
+    if speedup.value is None:
+        return "no result", verdict
+    if verdict == "same":
+        return "same", f"within {SAME_WITHIN:.0%}"
+    if verdict in ("faster", "slower") and speedup.low and speedup.high:
+        digits = _digits(speedup)
+        return speed_text(speedup.value, digits), range_text(speedup.low, speedup.high, digits)
+    return speed_text(speedup.value), verdict
+
+
+def remarks_of(comparison: Comparison) -> str:
+    """The headline's sentences after the one on speed, for a view that has that in a table."""
+    return comparison.headline.partition(_speed_sentence(comparison))[2].strip()
+
+
 def headline(comparison: Comparison, disclaimers: Iterable[str]) -> str:
     sentence = _speed_sentence(comparison)
     if comparison.basis != "measured" and comparison.speedup.value is not None:
@@ -128,9 +166,17 @@ def headline(comparison: Comparison, disclaimers: Iterable[str]) -> str:
     if outputs and outputs.proof:
         on_outputs = ["But its outputs are broken."]
     elif outputs and outputs.verdict == "broken":
-        on_outputs = ["Its outputs look broken, but with other weights only real inputs can tell."]
+        on_outputs = [
+            "Its outputs look broken, but its weights differ, so only real inputs can tell."
+        ]
     elif outputs and outputs.top1_percent is not None and outputs.top1_percent < 100:
         on_outputs = [f"It changes {100 - outputs.top1_percent:.3g}% of the top choices."]
+    elif outputs and outputs.verdict == "differs" and outputs.inputs == "generated":
+        on_outputs = [
+            "Its outputs differ; to see whether that matters, add real data with --input."
+        ]
+    elif outputs and outputs.verdict == "differs":
+        on_outputs = ["Its outputs differ."]
     return " ".join((sentence, *_other_stages(comparison), *disclaimers, *on_outputs))
 
 
@@ -146,27 +192,37 @@ def _other_stages(comparison: Comparison) -> Iterator[str]:
 def _speed_sentence(comparison: Comparison) -> str:
     baseline, candidate = comparison.baseline, comparison.candidate
     speedup, verdict = comparison.speedup, comparison.verdict
+    if verdict == "invalid":
+        return _invalid_sentence(comparison)
     if speedup.value is None:
-        if verdict == "invalid":
-            return f"No result for {candidate} against {baseline}: invalid."
-        return f"{candidate} against {baseline}: no speed-up can be given."
-    digits = _digits(speedup)
-    if speedup.low is None or speedup.high is None or speedup.confidence is None:
-        evidence = {
-            "paired": f"only {plural(speedup.rounds or 0, 'round')}",
-            "totals": "by the sum of operators",
-        }.get(speedup.method or "", f"by {speedup.method}")
-    else:
-        low, high = ratio_text(speedup.low, digits), ratio_text(speedup.high, digits)
-        evidence = f"{100 * speedup.confidence:.3g}% interval {low} … {high}"
+        return f"No speed-up can be given for {candidate} against {baseline}."
+    evidence = interval_text(speedup) or {
+        "paired": f"from only {plural(speedup.rounds or 0, 'round')}",
+        "totals": "comparing the sums of their operators",
+    }.get(speedup.method or "", f"comparing their {speedup.method}")
     decode = comparison.generation.decode if comparison.generation else ()
     is_main = decode and decode[0].time_us == comparison.latency_us
-    step = f" in {decode[0].name}" if is_main else ""
-    ratio = f"{ratio_text(speedup.value, digits)}× as fast as {baseline}{step} ({evidence})"
-    if verdict == "invalid":
-        return f"{candidate} seemed {ratio}: invalid, so do not act on it."
-    meaning = f"the same within {SAME_WITHIN:.0%}" if verdict == "same" else verdict
-    return f"{candidate} is {ratio}: {meaning}."
+    where = f"{baseline} in {decode[0].name}" if is_main else baseline
+    if verdict == "same":
+        return f"{candidate} is the same speed as {where}, within {SAME_WITHIN:.0%} ({evidence})."
+    speed = speed_text(speedup.value, _digits(speedup))
+    change = (
+        f"{speed} than" if float(speed.partition("×")[0].replace(",", "")) > 1 else "as fast as"
+    )
+    if verdict in ("faster", "slower"):
+        return f"{candidate} is {change} {where} ({evidence})."
+    return f"{candidate} seems {change} {where} ({evidence}), but the result is {verdict}."
+
+
+def _invalid_sentence(comparison: Comparison) -> str:
+    """Without the words of a verdict, which would be quoted without the warning."""
+    sides, value = (comparison.baseline, comparison.candidate), comparison.speedup.value
+    sentence = f"The comparison of {sides[1]} with {sides[0]} is invalid"
+    if value is None:
+        return f"{sentence}, and has no result."
+    longer, shorter = sides if value >= 1 else sides[::-1]
+    ratio = ratio_text(max(value, 1 / value))
+    return f"{sentence}, so do not act on it: {longer} took {ratio}× as long as {shorter}."
 
 
 def _digits(speedup: Speedup) -> int:

@@ -38,7 +38,7 @@ def doubt_pair(pair: Pair, speedup: Speedup) -> Iterator[Doubt]:
     if could_decide or (is_slower and is_close and _is_same_release(python, other)):
         # A capture that gives no reason for Python is from a release that always used it.
         is_stale = "why_python" not in runtime.details and not pair.shares_rounds
-        remedy = "Give runtime= a libonnxruntime.so for both."
+        remedy = "Set runtime= to a libonnxruntime.so for both."
         if is_stale:
             remedy = f"Measure {python.summary.label} again, together with the other."
         yield Doubt(

@@ -39,10 +39,12 @@ def doubt_capture(capture: Capture, summary: Summary) -> Iterator[Doubt]:
     checks = (_signs, _statistics, _wall_time, _operators, _cycles, _nesting, _shares)
     for check in checks:
         for cause, affects in check(capture, summary):
-            remedy = "Open the tool's own output again, unedited and of one benchmark"
+            remedy = "Open the tool's unedited output of a single benchmark"
             if capture.manifest.device:  # edgeprof measured it.
                 remedy = "Measure again"
-            message = f"{cause}, which cannot be. {remedy}. If this stays, please report it."
+            message = (
+                f"{cause}, which is impossible. {remedy}. If it happens again, please report it."
+            )
             yield Doubt(code=INCONSISTENT, message=message, affects=affects)
 
 

@@ -38,11 +38,11 @@ def doubt_pair(pair: Pair, speedup: Speedup) -> Iterator[Doubt]:
     both_ways = [*differing, *((other, one) for one, other in differing)]
     if assumed := [axes for axes in both_ways if _was_assumed(*axes, pair)]:
         one, other = assumed[0]
-        message = f"{_shapes(one, other)}, since nothing set {one.name} and it was assumed."
+        message = f"{_shapes(one, other)}, because {one.name} was not set and had to be assumed."
         yield _doubt("shapes-differ", message, assumed)
     elif unused := [(a, b) for a, b in both_ways if f"dim.{a.name}" in b.inputs.unused_settings]:
         one, other = unused[0]
-        message = f"{_shapes(one, other)}, since dim.{one.name} does nothing to the second."
+        message = f"{_shapes(one, other)}, since dim.{one.name} does not apply to the second."
         yield _doubt("setting-unused", message, unused)
     elif _has_same_weights(pair):
         yield from _other_fixed_sizes(pair, baseline, candidate)
@@ -146,7 +146,7 @@ def _unused_inputs(side: Summarized, own: Inputs, others: Inputs) -> Iterator[Do
     if keys and guessed:
         yield Doubt(
             code="setting-unused",
-            message=f"{keys[0]} does nothing to {side.summary.label}, whose {guessed[0]} was "
+            message=f"{keys[0]} does not apply to {side.summary.label}, whose {guessed[0]} was "
             f"guessed, so the two may do different work. Set input.{guessed[0]} too.",
             affects=_AFFECTS,
         )

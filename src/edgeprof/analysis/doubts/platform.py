@@ -10,7 +10,7 @@ from edgeprof.capture import Capture
 _FLOAT_CONVOLUTIONS = ("Conv", "FusedConv", "NhwcFusedConv")
 _CACHES_BY_DATA = (1, 23, 0), (1, 27, 0)  # The first release, and the one that mends it.
 _MISCOMPUTES = (1, 27, 0)
-_UPGRADE = "Give runtime= release 1.28 or later."
+_UPGRADE = "Use release 1.28 or later, with --set runtime=FILE."
 
 
 def doubt_capture(capture: Capture, summary: Summary) -> Iterator[Doubt]:
@@ -18,8 +18,9 @@ def doubt_capture(capture: Capture, summary: Summary) -> Iterator[Doubt]:
         yield Doubt(
             code="device-suspended",
             message=f"The device went to sleep for {suspended_s:.1f} s while it was measured, and "
-            "runs after waking meet cold caches and other clocks. Keep its screen on: Stay awake "
-            "holds only while it charges, so on battery raise the screen timeout.",
+            "runs after waking have cold caches and different clock speeds. Keep its "
+            "screen on. Stay awake works only while it charges, so on battery raise the "
+            "screen timeout.",
             affects=("time", "operators"),
         )
     yield from _faulty_release(capture)

@@ -41,7 +41,7 @@ def _checks(capture: Capture) -> Iterator[SettingCheck]:
     if "provider" in manifest.settings and manifest.runtime and ran == {_BUILT_IN_PROVIDERS[0]}:
         for name in manifest.runtime.providers:
             if name not in _BUILT_IN_PROVIDERS:
-                message = f"{name} took no part of the model, so these figures are the CPU's."
+                message = f"{name} ran no part of the model, so these figures are the CPU's."
                 yield SettingCheck("provider", "ignored", "provider-idle", message)
 
 
@@ -75,15 +75,16 @@ class Switches:
         if self._varied <= self._idle:
             return Doubt(
                 code="switch-idle",
-                message=f"The two were to differ in {_joined(self._varied)}, but that did not take "
-                "effect, so no speed-up is given.",
+                message=f"The two were meant to differ in {_joined(self._varied)}, but that did "
+                "not take effect, so no speed-up is given.",
                 affects=("time", "operators", "memory"),
             )
         if self._varied <= self._idle | self._unverified and not _proves_a_change(speedup):
             return Doubt(
                 code="switch-unverified",
-                message=f"It cannot be told whether {_joined(self._varied - self._idle)} has an "
-                "effect here, and the times do not prove one, so both may have run the same code.",
+                message=f"edgeprof cannot tell whether {_joined(self._varied - self._idle)} has "
+                "an effect here, and the times do not prove one, so both may have run "
+                "the same code.",
                 affects=("time", "operators", "memory"),
             )
         return None
@@ -98,7 +99,7 @@ class Switches:
             elif key in self._redundant:  # What it switches may still run on one side only.
                 yield f"Setting {key} changed nothing."
             elif key in self._unverified:
-                yield f"It cannot be told whether {key} has an effect here."
+                yield f"edgeprof cannot tell whether {key} has an effect here."
 
     def _has_one_platform(self) -> bool:
         one, other = (

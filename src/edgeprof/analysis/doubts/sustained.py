@@ -23,8 +23,8 @@ def doubt_pair(pair: Pair, speedup: Speedup) -> Iterator[Doubt]:
         yield Doubt(
             code="sustained-unequally",
             message=f"{sides[0].summary.label} ran for {first_s:.1f} s and "
-            f"{sides[1].summary.label} for {second_s:.1f} s, so they did not heat the device "
-            "alike. Run again to the end, or with a shorter --sustain.",
+            f"{sides[1].summary.label} for {second_s:.1f} s, so they did not heat the "
+            "device equally. Let the run finish, or use a shorter --sustain.",
             affects=("time", "operators"),
         )
 

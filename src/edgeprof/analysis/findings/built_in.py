@@ -24,11 +24,11 @@ def find(capture: Capture, summary: Summary) -> Iterator[Finding]:
         yield Finding(
             code="built-in-kernels",
             message=f"{units.percent(share_of(left))} of the operator cost "
-            f"({units.cost(cost_of(left), summary.unit)}) is in nodes that XNNPACK does not take: "
-            f"{some_of(left)}.",
+            f"({units.cost(cost_of(left), summary.unit)}) is in nodes that XNNPACK does "
+            f"not support: {some_of(left)}.",
             saving=cost_of(left),
-            remedy="Replace them with operators and types that it takes, or convert the model with "
-            "fixed shapes if it has free ones.",
+            remedy="Replace them with operators and types that it supports. If the model has "
+            "dynamic shapes, convert it with fixed ones.",
             command=remedy_command(capture),
             operators=ids_of(left),
         )

@@ -62,7 +62,10 @@ def _throttling(capture: Capture, summary: Summary, telemetry: Telemetry) -> Ite
         saving=saving,
         remedy="Use a stronger power supply."
         if any("voltage" in one.source for one in throttles)
-        else "Let it cool, or cool it better. If your app runs this long, this is its real speed.",
+        else (
+            "Let the device cool down, or improve its cooling. If your app runs for this long, "
+            "the throttled speed is its real speed."
+        ),
         command=remedy_command(capture, "--sustain", "60") if capture.runs and not drift else None,
     )
 
@@ -99,21 +102,21 @@ def _idle_npu(summary: Summary, telemetry: Telemetry) -> Iterator[Finding]:
     if is_zero and has_condition(summary.notes, "npu-load-counts-calls"):
         yield Finding(
             code="npu-no-jobs",
-            message=f"{provider} was asked for, but the timed runs made no call to the DSP. Either "
-            "the NPU stayed idle, or its work was passed through shared memory.",
+            message=f"{provider} was requested, but the timed runs made no call to the DSP. "
+            "Either the NPU stayed idle, or its work was passed through shared memory.",
             remedy=remedy,
         )
     elif is_zero:
         yield Finding(
             code="npu-idle",
-            message=f"{provider} was asked for, but NPU load was 0% in all the timed runs.",
+            message=f"{provider} was requested, but NPU load was 0% in all the timed runs.",
             saving=summary.total,
             remedy=remedy,
         )
     elif not loads and has_condition(summary.notes, "npu-silent"):
         yield Finding(
             code="npu-no-jobs",
-            message=f"{provider} was asked for, but the NPU's driver reported no job. Either the "
+            message=f"{provider} was requested, but the NPU's driver reported no job. Either the "
             "NPU stayed idle, or this driver never reports jobs.",
             remedy=f"{remedy} To test the driver, record a workload that is known to use the NPU.",
         )
@@ -148,10 +151,13 @@ def _energy(capture: Capture, telemetry: Telemetry) -> Iterator[Finding]:
     if energy and energy.per_inference_j is not None:
         yield Finding(
             code="energy",
-            message=f"An inference takes {'roughly ' if energy.rough else ''}"
-            f"{units.significant(energy.per_inference_j * 1e3)} mJ at the sensor {energy.track}, "
-            "idle draw included.",
-            remedy="The timed blocks were too short for a power sensor to follow. Sustain the load."
+            message="An inference takes "
+            f"{'roughly ' if energy.rough else ''}{units.significant(energy.per_inference_j * 1e3)}"
+            f" mJ at the sensor {energy.track}, including the idle power.",
+            remedy=(
+                "The timed runs were too short for a power sensor to follow. For a closer "
+                "figure, keep the model running for longer."
+            )
             if energy.rough
             else None,
             command=remedy_command(capture, "--sustain", "30") if energy.rough else None,

@@ -16,6 +16,6 @@ def find_in_comparison(pair: Pair, comparison: Comparison) -> Iterator[Finding]:
         yield Finding(
             code="layer-error-unknown",
             message=f"{comparison.candidate} does not give the outputs of {comparison.baseline}.",
-            remedy="Find the layers that change them.",
+            remedy="This command finds the layers that cause the difference:",
             command=comparison_command(pair, "--layer-error"),
         )

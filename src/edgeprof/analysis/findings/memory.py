@@ -39,7 +39,8 @@ def _growth(capture: Capture, summary: Summary, memory: Memory) -> Iterator[Find
         message=f"Each run leaves {units.size(growth)} of private memory behind, which is "
         f"{units.size(10_000 * growth)} after 10,000 runs.",
         remedy="Look for a leak in a custom operator, a provider or a delegate, or for a state "
-        "that the model lets grow." + ("" if is_sustained else " See whether it levels off."),
+        "that the model lets grow."
+        + ("" if is_sustained else " A longer run shows whether the growth levels off."),
         command=advice.remedy_command(capture, *(() if is_sustained else ("--sustain", "10"))),
     )
 
@@ -57,34 +58,41 @@ def _load_peak(capture: Capture, summary: Summary, memory: Memory) -> Iterator[F
     needs = weights + (memory.live_peak_bytes or 0)
     if _is_far_above(peak, running):
         message = (
-            f"Loading peaks at {units.size(peak)}, where running needs only {units.size(running)}."
+            f"Loading peaks at {units.size(peak)}, but running needs only {units.size(running)}."
         )
     elif optimises and _is_far_above(peak - runtime, needs, LOAD_TIMES_NEEDS):
         message = (
-            f"Loading peaks at {units.size(peak)}, for {units.size(weights)} of weights. The "
-            "process keeps much of that afterwards, since its allocator holds on to freed memory."
+            f"Loading peaks at {units.size(peak)}, for {units.size(weights)} of weights, and the "
+            "process keeps much of that."
         )
     else:
         return
     beyond_bytes = peak - runtime - WORTH_SAVING_BYTES
     if advice.is_litert(capture):
-        remedy = "A delegate repacks the weights as it loads; its weight cache avoids that."
+        remedy = (
+            "A delegate copies the weights into its own layout as it loads. Turn on its weight "
+            "cache in your app to avoid that."
+        )
         delegate = summary.settings.get("delegate", "xnnpack")
         varied = ("--vary", f"delegate={delegate},none") * (delegate != "none")
         test = advice.Recipe((), advice.remedy_command(capture, *varied))
     elif not is_plain:
-        remedy, test = "Ship the model compiled, or let the provider cache it.", None
+        remedy, test = (
+            "Ship the model already compiled, or let the provider cache what it compiles.",
+            None,
+        )
     elif optimises and beyond_bytes > _MOST_WEIGHT_COPIES * weights:
         remedy = (
-            "That is more than copies of the weights explain, so it may compute a large constant "
-            "as it loads. Ship the model already optimised."
+            "Copies of the weights cannot explain that much, so the runtime may be computing a "
+            "large constant as it loads. Ship the model already optimised."
         )
         test = advice.optimised(capture)
     elif optimises and beyond_bytes > LOAD_TIMES_NEEDS * weights:
         remedy = (
-            "Graph optimisation copies the weights. Loading without it shows what that takes, but "
-            "can cost speed. To keep the speed, optimise the file beforehand on that kind of "
-            "device, with `python -m onnxruntime.tools.optimize_onnx_model --opt_level all IN OUT`."
+            "Graph optimisation makes copies of the weights. The command below shows what "
+            "turning it off saves, and what that costs in speed. To keep the speed, optimise the "
+            "file beforehand on the same kind of device, with `python -m "
+            "onnxruntime.tools.optimize_onnx_model --opt_level all IN OUT`."
         )
         test = advice.Recipe((), run_command(capture, "--vary", f"optimize={level},none"))
     else:
@@ -104,14 +112,21 @@ def _without_copies(capture: Capture, summary: Summary) -> tuple[str, advice.Rec
         kind in (op.type or "") for op in summary.operators for kind in _PACKED
     )
     varied = ("--vary", f"{_NO_PACKING}=0,1") * packs
-    packing = " Packing them for the kernels makes a copy too; without it, runs can be slower."
+    packing = (
+        " Prepacking them for the kernels makes another copy, but turning that off can make runs "
+        "slower."
+    )
     if _is_ort_file(summary):
         remedy = (
-            "An .ort file is read whole, where the external weights of an ONNX file are mapped."
+            "An .ort file is read into memory whole. An ONNX file with external weights is "
+            "memory-mapped, which needs less."
         )
         test: advice.Recipe | None = advice.Recipe((), advice.remedy_command(capture, *varied))
     else:
-        remedy = "Keep the weights in an external file, which ONNX Runtime maps and does not copy."
+        remedy = (
+            "Keep the weights in an external file, which ONNX Runtime memory-maps instead of "
+            "copying."
+        )
         test = advice.external_weights(capture, *varied)
     return remedy + packing * packs, test
 
@@ -140,7 +155,7 @@ def _large_tensor(capture: Capture, summary: Summary, memory: Memory) -> Iterato
         code="large-tensor",
         message=f"One tensor sets the peak of {units.size(peak)}: {largest.tensor} "
         f"({'×'.join(map(str, shape))}), which {largest.layer} makes, takes "
-        f"{units.size(largest.bytes)} of the {units.size(live)} that are alive at once.",
+        f"{units.size(largest.bytes)} of the {units.size(live)} that tensors need at once.",
         remedy="Compute it in parts, fuse it with the layer that reads it, or make it smaller"
         + (f", as a smaller {free} may do." if free else "."),
         command=advice.remedy_command(capture, *varied),
@@ -169,10 +184,12 @@ def _large_arena(capture: Capture, summary: Summary, memory: Memory) -> Iterator
         code="large-arena",
         message=f"Running adds {units.size(added)}, though tensors need only {units.size(needed)} "
         "at once. The arena keeps every block that it has used.",
-        remedy="The memory pattern takes a further block in the second run. Turn it off, or the "
-        "arena."
+        remedy=(
+            "The memory pattern allocates one more block in the second run. Turn off the memory "
+            "pattern or the arena."
+        )
         if has_pattern
-        else "Turn the arena off, which can cost time.",
+        else "Turn the arena off, though that can make runs slower.",
         command=run_command(
             capture, "--vary", f"{'memory_pattern' if has_pattern else 'arena'}=on,off"
         ),

@@ -82,7 +82,7 @@ def _dominant(capture: Capture, chains: list[OperatorCost], count: int) -> Itera
         code="nx-dominant-chain",
         message=message,
         saving=chain.cost,
-        remedy="Start with these layers: fewer channels, a smaller kernel or a lower resolution.",
+        remedy="Give these layers fewer channels, a smaller kernel or a lower resolution.",
     )
 
 
@@ -97,7 +97,10 @@ def _stalled(capture: Capture, chains: list[OperatorCost], total: float) -> Iter
                 code="nx-stalled-chain",
                 message=f"The chain {chain.name} {_waits(stall)}. {arm_nx.INFERRED}",
                 saving=cycles,
-                remedy="Make it move less data: smaller tensors, 8-bit types, shorter skips."
+                remedy=(
+                    "Make it move less data, with smaller tensors, 8-bit types or shorter skip "
+                    "connections."
+                )
                 if arm_nx.waits_on_memory(stall.counter)
                 else "Change one thing in these layers, such as the channel counts, and compare.",
             )
@@ -114,13 +117,13 @@ def _few_macs(capture: Capture, chains: list[OperatorCost], total: float) -> Ite
     saving = cost_of(slow) - sum(chain.macs or 0 for chain in slow) / best_rate
     if saving < WORTH_SHARE * total:
         return
-    others = f" {len(slow)} chains are that far behind." if len(slow) > 1 else ""
+    others = f" {len(slow)} chains are as inefficient." if len(slow) > 1 else ""
     yield _finding(
         capture,
         slow,
         code="nx-few-macs-per-cycle",
-        message=f"The chain {slow[0].name} does {units.significant(rates[slow[0].id])} MACs a"
-        f" cycle, where {best.name} does {units.significant(best_rate)}.{others}",
+        message=f"The chain {slow[0].name} does {units.significant(rates[slow[0].id])} MACs a "
+        f"cycle, while {best.name} does {units.significant(best_rate)}.{others}",
         saving=saving,
         remedy="Few input or output channels leave the convolution engine idle. Try larger"
         " multiples of 8 (space-to-depth turns pixels into channels), and a plain convolution in"
@@ -139,7 +142,7 @@ def _shaders(capture: Capture, summary: Summary) -> Iterator[Finding]:
         evidence = f"That takes {units.duration(time_us)} a run."
     else:
         evidence = "What that costs on an NX device is not known here."
-    uncounted = " NX's cycles leave it out." if summary.unit == "cycles" else ""
+    uncounted = " The NX cycles do not include it." if summary.unit == "cycles" else ""
     yield _finding(
         capture,
         shaders,

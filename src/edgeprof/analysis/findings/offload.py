@@ -50,7 +50,7 @@ def _idle_providers(capture: Capture, summary: Summary) -> Iterator[Finding]:
             fixed = advice.fixed_shapes(capture)
             yield Finding(
                 code="provider-idle",
-                message=f"{name} was asked for and ran nothing: all "
+                message=f"{name} was requested, but ran nothing: all "
                 f"{units.plural(len(summary.operators), 'operator')} ran on {engines}.",
                 saving=summary.total,
                 remedy="Check the provider's options and what it needs of a model; many take "
@@ -76,7 +76,8 @@ def _fallback(
             f"{some_of(fallen)}.",
             saving=cost_of(fallen),
             remedy="Replace these nodes with ones that the accelerator supports, or move them "
-            "out of the model." + (f" Many take only fixed shapes.{_FIX_FIRST}" if fixed else ""),
+            "out of the model."
+            + (f" Many accelerators support only fixed shapes.{_FIX_FIRST}" if fixed else ""),
             recipe=fixed.steps if fixed else (),
             command=fixed.command if fixed else remedy_command(capture),
             operators=ids_of(fallen),
@@ -100,12 +101,12 @@ def _partitions(
     yield Finding(
         code="many-partitions",
         message=f"The model runs as {len(partitions)} partitions on {_engine_of(partitions[0])}, "
-        f"with the CPU in between for {some_of(between)}. Each break costs a hand-over, which the "
-        "profile cannot tell from a partition's own work.",
+        f"with the CPU in between for {some_of(between)}. Each switch between them takes "
+        "time, which the profile counts as part of a partition.",
         # One partition would still do at least the work of the dearest.
         saving=cost_of(partitions[1:]) + cost_of(between) if is_timed else None,
-        remedy="Replace those nodes with ones that it supports. Until then, the CPU "
-        "alone may be quicker.",
+        remedy="Replace those nodes with ones that it supports. Until then, the CPU alone may be "
+        "faster.",
         command=remedy_command(capture, *_against_the_cpu(summary, partitions[0])),
         operators=ids_of(between),
         file=file,

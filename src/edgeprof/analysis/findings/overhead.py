@@ -72,14 +72,16 @@ def _conversions(capture: Capture, summary: Summary) -> Iterator[Finding]:
         if advice.is_litert(capture):
             remedy = _FOR_LITERT.get(kind, remedy)
             if kind == "cast" and summary.settings.get("precision") == "fp16":
-                remedy = "See whether half precision pays for them."
+                remedy = "Check whether half precision gains more than the casts cost."
                 vary = "--vary", "precision=fp16,fp32"
         elif level != "all" and kind != "copy":  # Copies are inserted at every level.
             remedy, vary = "Let the runtime fuse them away.", ("--vary", f"optimize={level},all")
         elif kind == "quantisation" and summary.layers_from:
             remedy += " " + _how_to_quantise(summary)
         elif kind == "layout" and summary.layers_from:
-            remedy = "See whether the faster layout pays for them. " + remedy
+            remedy = (
+                "Check whether the faster layout gains more than the conversions cost. " + remedy
+            )
             vary = "--vary", "optimize=all,extended"
         yield Finding(
             code=f"{kind}-overhead",
@@ -147,10 +149,11 @@ def _tiny_operators(capture: Capture, summary: Summary) -> Iterator[Finding]:
     yield Finding(
         code="tiny-operators",
         message=f"{units.plural(calls, 'operator call')} of under {TINY_US} µs, and the gaps "
-        f"between calls, make up {units.percent(spent / summary.profiled_run_us)} of a profiled "
-        f"run. Such times are mostly the profiler's own{measured}: do not rank them.",
+        f"between calls, make up {units.percent(spent / summary.profiled_run_us)} of a "
+        f"profiled run. Such times are mostly the profiler's own{measured}, so do not "
+        "rank operators by them.",
         saving=_unprofiled(spent, larger, summary),
-        remedy=f"{remedy} Judge by the latency: a profile overstates the gain.",
+        remedy=f"{remedy} Judge the result by the latency, because a profile overstates the gain.",
         recipe=recipe,
         command=command,
         operators=ids_of(tiny),

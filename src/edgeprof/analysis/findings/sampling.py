@@ -140,6 +140,6 @@ def _waiting_threads(capture: Capture, summary: Summary) -> Iterator[Finding]:
                 f"{percent(sampling.waiting_share)} of the CPU time in a run went to threads "
                 "that were spinning while they waited for work."
             ),
-            remedy="Fewer threads may be as fast, and use less power.",
+            remedy=None if threads == 1 else "Fewer threads may be as fast, and use less power.",
             command=run_command(capture, "--vary", tried) if tried else None,
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from edgeprof import units
 from edgeprof.analysis.commands import run_command
+from edgeprof.analysis.compare.speedup import range_text, speed_text
 from edgeprof.analysis.findings.advice import was_busy
 from edgeprof.analysis.pair import Pair
 from edgeprof.analysis.results.comparison import Comparison
@@ -26,7 +27,7 @@ def find(capture: Capture, summary: Summary) -> Iterator[Finding]:
         yield Finding(
             code="threads-no-gain",
             message=f"{threads} threads share {units.plural(cores, 'core')}, so they wait for "
-            "each other. Only a comparison shows what that costs.",
+            "each other. A comparison shows what that costs.",
             remedy="Use at most one thread for each core.",
             command=run_command(capture, "--vary", f"threads={threads},{cores}"),
         )
@@ -52,8 +53,8 @@ def find_in_comparison(pair: Pair, comparison: Comparison) -> Iterator[Finding]:
     if high < WORTHWHILE_SPEEDUP:
         yield Finding(
             code="threads-no-gain",
-            message=f"{more} threads run {value:.2f} times as fast as {fewer} "
-            f"({low:.2f} to {high:.2f}): the others only use power.",
+            message=f"{more} threads are {speed_text(value)} than {fewer} (interval "
+            f"{range_text(low, high)}), so the extra threads only use power.",
             saving=max(latency * (1 - value), 0) if comparison.unit == "us" else None,
             remedy=f"Use {units.plural(fewer, 'thread')}.",
             command=run_command(crowded.capture, "--set", f"threads={fewer}"),

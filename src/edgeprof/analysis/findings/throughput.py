@@ -40,13 +40,13 @@ def find(capture: Capture, summary: Summary) -> Iterator[Finding]:
     if saving < WORTH_SHARE * summary.total:
         return
     worst, _, best = slow[0]
-    others = f" In all, {len(slow)} layers are that far behind." if len(slow) > 1 else ""
+    others = f" In all, {len(slow)} layers are as inefficient." if len(slow) > 1 else ""
     file, line = code_of([worst])
     yield Finding(
         code="slow-layers",
         message=f"{worst.type} {worst.layer} reaches {units.significant(worst.gflops or 0)} "
-        f"GFLOP/s, where {best.layer} reaches {units.significant(best.gflops or 0)}, and "
-        f"the bytes that it moves do not explain the gap.{others}",
+        f"GFLOP/s, while {best.layer} reaches {units.significant(best.gflops or 0)}, and "
+        f"its memory traffic does not explain the gap.{others}",
         saving=saving,
         remedy="Try a shape that has a fast kernel: channels in multiples of 8 or 16, and no "
         "unusual groups, dilation or transposition.",

@@ -53,7 +53,7 @@ def _drift(capture: Capture, summary: Summary) -> Iterator[Finding]:
             saving=float(abs(middle[-1] - middle[0])) if summary.unit == "us" else None,
             remedy=f"{cause}. If your app runs this long, the later figure is its real speed."
             if sustained
-            else f"{cause}. See where the latency settles.",
+            else f"{cause}. A longer run shows where the latency settles.",
             command=None if sustained else remedy_command(capture, "--sustain", "60"),
         )
 
@@ -74,7 +74,7 @@ def _slow_start(capture: Capture, summary: Summary) -> Iterator[Finding]:
             f"{first / steady:,.0f} later ones.",
             saving=first - steady if in_time else None,
             once=True,
-            remedy="Run the model once before its answer is needed."
+            remedy="In your app, run the model once as a warm-up before its answer is needed."
             + (" Fixed input shapes may move the work to the load." if fixed else ""),
             recipe=fixed.steps if fixed else (),
             command=fixed.command if fixed else None,  # A warm-up needs no test.
@@ -84,9 +84,11 @@ def _slow_start(capture: Capture, summary: Summary) -> Iterator[Finding]:
         optimises = not compiled and summary.settings.get("optimize") != "none"
         optimises &= not advice.is_litert(capture)
         made = advice.optimised(capture) if optimises else None
-        remedy = "Keep the session alive."
+        remedy = "In your app, load the model once and reuse it."
         if compiled:
-            remedy += " Ship the model compiled, or let the provider cache it."
+            remedy += (
+                " Ship the model already compiled, or let the provider cache what it compiles."
+            )
         elif any(operator.engine == "XNNPACK" for operator in summary.operators):
             remedy += " XNNPACK's weight cache saves packing the weights at each load."
         elif optimises:

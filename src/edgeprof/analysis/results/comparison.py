@@ -77,7 +77,7 @@ class StageChange(Struct, frozen=True, kw_only=True):
         """Both sides, as a time for the first token and as a rate for decoding."""
         times_us = self.time_us.baseline or 0, self.time_us.candidate or 0
         if self.depth is None:
-            return [units.duration(time_us, min(times_us)) for time_us in times_us]
+            return units.durations(*times_us)
         return [f"{units.significant(1e6 / time_us)} tokens/s" for time_us in times_us]
 
 
@@ -110,12 +110,6 @@ class ProcessChange(Struct, frozen=True, kw_only=True):
     high: float | None = None
     verdict: Verdict | Literal["smaller", "larger"]
 
-    @property
-    def evidence(self) -> str:
-        has_interval = self.low is not None and self.high is not None
-        interval = f", interval {self.low:.2f} … {self.high:.2f}" if has_interval else ""
-        return f"{self.ratio:.2f}×{interval}"
-
 
 class TypeChange(Struct, frozen=True, kw_only=True):
     """A side that has operators, but none of this type, has a cost of 0."""
@@ -135,6 +129,7 @@ class ShapeChange(Struct, frozen=True, kw_only=True):
     """The runs of both sides that had one set of input shapes."""
 
     shapes: str
+    files: tuple[str, ...] = ()  # Those of `--input` that gave them.
     latency_us: Sides
     speedup: Speedup
     verdict: Verdict

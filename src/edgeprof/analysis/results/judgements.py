@@ -9,6 +9,7 @@ from edgeprof.capture import Note
 from edgeprof.capture.manifest import Affected as Affected
 
 INCONSISTENT = "inconsistent"  # The code of the doubt on figures that contradict each other.
+_ROUTINE = ("heat-unchecked", "shared-cpus", "several-graphs")
 
 
 class Doubt(Struct, frozen=True, kw_only=True):
@@ -29,6 +30,12 @@ def contradicted(doubts: Iterable[Doubt]) -> set[Affected]:
     """The figures that other figures of the same capture show to be wrong."""
     failed = (doubt for doubt in doubts if doubt.code in (INCONSISTENT, "file-incomplete"))
     return {affected for doubt in failed for affected in doubt.affects}
+
+
+def remarks(notes: Iterable[Note], *, routine: bool = False) -> list[Note]:
+    """The notes that follow a result, each once. `routine` adds those that any healthy run gets."""
+    own = (note for note in notes if not note.headline)
+    return list(dict.fromkeys(note for note in own if routine or note.code not in _ROUTINE))
 
 
 def cautions(notes: Iterable[Note], doubts: Iterable[Doubt]) -> list[Note]:

@@ -172,6 +172,7 @@ class ShapeSummary(Struct, frozen=True, kw_only=True):
     """The figures of the runs that had one set of input shapes."""
 
     shapes: str
+    files: tuple[str, ...] = ()  # Those of `--input` that gave them.
     runs: RunCounts
     latency: Latency
     total: float | None

@@ -19,7 +19,10 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_read_options(parser)
     parser.add_argument(
-        "--candidate-model", type=Path, metavar="FILE", help="where it is not the same as --model"
+        "--candidate-model",
+        type=Path,
+        metavar="FILE",
+        help="the candidate's source model, if it is not the same as --model",
     )
     parser.add_argument(
         "--candidate-optimized", type=Path, metavar="FILE", help="the candidate's optimised graph"
@@ -29,8 +32,10 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--unpaired",
         action="store_true",
-        help="let the gate judge the bare ratio of captures that were not measured together",
+        help="let --fail-slower judge captures that were measured separately, though they have "
+        "no confidence interval",
     )
+    shared.add_details(parser)
     form = parser.add_mutually_exclusive_group()
     shared.add_json(form)
     form.add_argument("--markdown", action="store_true", help="print a summary for a pull request")
@@ -82,7 +87,7 @@ def _execute(arguments: argparse.Namespace) -> int:
 COMMAND = Command(
     "compare",
     50,
-    "say what changed between two captures or profiles, and how surely",
+    "compare two captures or profiles, and say how sure the result is",
     (
         "edgeprof compare results/old.eprof results/new.eprof",
         "edgeprof compare off.json on.json --model model.onnx",

@@ -26,7 +26,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         "program",
         nargs="*",
         metavar="COMMAND",
-        help="runs on the target; the recording ends with it",
+        help="a command to run on the target; the recording ends when it does",
     )
     shared.add_measuring_flags(parser, RecordOptions, *record_flag_groups())
 

@@ -9,10 +9,11 @@ from edgeprof.options import Gates
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="INPUT", help=f"{shared.INPUT_HELP}; or a model")
+    parser.add_argument("input", metavar="INPUT", help=f"a model, {shared.INPUT_HELP}")
     shared.add_read_options(parser)
     shared.add_warmup(parser)
     shared.add_flags(parser, Gates, only=("--fail-fallback", "--max", "--min"))
+    shared.add_details(parser)
     shared.add_json(parser)
 
 

@@ -83,8 +83,11 @@ class Sizes:
     def notes(self) -> Iterator[Note]:
         by_reason = defaultdict(list)
         for name, size in self.assumed.items():
-            if size != 1 or self.model.roles.get(name) is not Role.BATCH:
-                by_reason[self.known[name].reason].append(f"{name}={size}")
+            role, reason = self.model.roles.get(name), self.known[name].reason
+            # A preprocessor pads every clip to that many frames, so there is nothing to choose.
+            is_padded = role is Role.FRAMES and "preprocessor_config" in reason
+            if not (is_padded or (size == 1 and role is Role.BATCH)):
+                by_reason[reason].append(f"{name}={size}")
         if by_reason:
             said = (f"{_some(sizes)} ({reason})" for reason, sizes in by_reason.items())
             name = next(iter(by_reason.values()))[0].rpartition("=")[0]

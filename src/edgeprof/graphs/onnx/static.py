@@ -116,8 +116,8 @@ def _notes(described: Described, missing: Sequence[str]) -> Iterator[Note]:
         flags = (part for name in missing for part in ("--set", f"dim.{name}=SIZE"))
         yield Note(
             "free-dimension",
-            f"Nothing tells the size of {', '.join(missing)}, so the work that depends on it is "
-            f"unknown. Add {host_command(flags)}.",
+            f"The model does not give the size of {', '.join(missing)}, so the work that depends "
+            f"on it is unknown. Add {host_command(flags)}.",
             headline=True,
         )
     elif unknown:

@@ -98,7 +98,9 @@ def _notes(described: Described, missing: list[str]) -> Iterator[Note]:
     unknown = [op for op in described.operators if described.placements[op.id].work.macs is None]
     if missing:
         flags = host_command(part for name in missing for part in ("--set", f"dim.{name}=SIZE"))
-        message = f"Nothing tells the size of {', '.join(missing)}, so some work is unknown."
+        message = (
+            f"The model does not give the size of {', '.join(missing)}, so some work is unknown."
+        )
         yield Note("free-dimension", f"{message} Add {flags}.", headline=True)
     elif unknown:
         types = ", ".join(sorted({operator.type or "" for operator in unknown})[:5])

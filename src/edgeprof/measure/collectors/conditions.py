@@ -148,8 +148,9 @@ class Conditions(Collector[RunOptions]):
         if "off" in self._states.get("screen", ()):
             yield Note(
                 "screen-off",
-                "The screen was off, when many phones lower their clocks. To keep it on, choose "
-                "Stay awake in the developer options or, on battery, raise the screen timeout.",
+                "The screen was off, which makes many phones lower their clocks. To keep it on, "
+                "choose Stay awake in the developer options or, on battery, raise the screen "
+                "timeout.",
             )
         for key, values in self._states.items():
             if len(values) > 1:

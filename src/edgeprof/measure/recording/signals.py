@@ -17,7 +17,10 @@ MAIN_SIGNALS = (
     *("temperature", "throttled", "power"),
 )
 _UNUSABLE = "gives no usable value at present"
-_NO_NODE = "no known source; `devices --survey` lists candidates for --probes"
+_NO_NODE = (
+    "edgeprof knows no source here. `edgeprof devices --survey` lists files that you could name "
+    "with --probes"
+)
 _LIKELY = re.compile(
     r"(?<![a-z])(?:rk)?(?:npu|apu|tpu|dla|nna|vip|emi|dmc|ddr|emc|cdsp)"
     r"|npu|mdla|mvpu|mdw|neuron|dram|dvfs|bwmon|galcore|ethos|accel|fastrpc|perf_tracker|devfreq",

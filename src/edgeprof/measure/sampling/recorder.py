@@ -323,5 +323,7 @@ def _library_notes(name: str, library: Library | None) -> list[Note]:
         message = f"{name} could not be read, so its functions and instruction sets are unknown."
         return [Note("library-unreadable", message)]
     if not library.can_classify:
-        return [Note("isa-unknown", "Instruction sets are told only in aarch64 and x86-64 code.")]
+        return [
+            Note("isa-unknown", "Instruction sets are recognised only in aarch64 and x86-64 code.")
+        ]
     return []

@@ -19,8 +19,8 @@ from edgeprof.readers.source import InputFile
 COST_METHOD = "time under Arm's emulation layer"
 EMULATED = Note(
     "emulated",
-    "Arm's emulation layer ran each operator as a shader. These times say nothing of NX's speed,"
-    " nor of which operators are dear on it.",
+    "Arm's emulation layer ran each operator as a shader. These times say nothing of NX's speed, "
+    "nor of which operators are slow on it.",
     headline=True,
 )
 _NO_MODEL = Note("nx-no-model", "Pass the VGF with --model to see the operators' names and work.")

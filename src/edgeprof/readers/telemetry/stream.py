@@ -24,7 +24,7 @@ _DENIED = "permission was denied; try --root"
 _LINUX_ERRORS = {1: _DENIED, 13: _DENIED, 2: "it is gone", 22: "the driver refused the read"}
 _CUT = Note(
     "recording-cut",
-    "The recording did not end in order. It holds what had reached this computer by then.",
+    "The recording was cut off. It holds what had reached this computer by then.",
     headline=True,
 )
 _BOOT_CLOCK = Note(

@@ -358,7 +358,7 @@ class DrivenProcess(ModelProcess):
         self._deployment.observed.lacks_room = True
         message = (
             f"{self.runtime} could not write a whole profile of {self._model}, so the operators "
-            f"are missing or come from fewer rounds. The latency is not affected. For the "
+            "are missing or come from fewer rounds. The latency is not affected. For the "
             f"operators, {NO_ROOM}."
         )
         note = Note("no-room-for-profile", message, headline=True)

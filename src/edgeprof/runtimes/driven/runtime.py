@@ -104,7 +104,7 @@ def _checks(deployment: Deployment) -> Iterator[SettingCheck]:
         message = f"The process was not pinned to CPUs {format_cpus(asked_cpus)}: {outcome}."
         yield SettingCheck("cpus", "ignored", "pinning-ignored", message)
     if threads and observed.threads and observed.threads != threads:
-        message = f"threads={threads} was asked for, but the session has {observed.threads}."
+        message = f"threads={threads} was requested, but the session has {observed.threads}."
         yield SettingCheck("threads", "ignored", "threads-ignored", message)
 
 

@@ -30,7 +30,8 @@ class SoundFlags(FlagGroup):
     realtime: Sound | None = flag(
         "--realtime",
         "TENSOR=HZ",
-        "that input's or output's last axis is sound at this rate: gives the real-time factor",
+        "report the real-time factor, taking the last axis of this input or output as sound at "
+        "this sample rate",
         _sound,
         repeated=True,
     )

@@ -173,7 +173,7 @@ class LiteRt(DeployedRuntime[LiteRtDeployment]):
             yield from _precision_checks(settings, capture)
         threads = deployment.threads or 1
         if settings.delegate == NONE and threads > 1 and deployment.observed.new_threads == 0:
-            message = f"threads={threads} was asked for, but no kernel used a second thread."
+            message = f"threads={threads} was requested, but no kernel used a second thread."
             yield SettingCheck("threads", "redundant", "threads-unused", message)
         for key in settings.options:
             message = f"LiteRT does not say whether it knows {key}, and ignores it if it does not."
@@ -218,7 +218,7 @@ def _delegate_checks(
     settings: Settings, engines: set[str], complaint: str | None
 ) -> Iterator[SettingCheck]:
     if not engines:
-        message = "There is no profile, so it cannot be told what the delegate ran."
+        message = "There is no profile, so edgeprof cannot tell what the delegate ran."
         yield SettingCheck("delegate", "unverified", "delegate-unverified", message)
     elif settings.delegate == NONE:
         if attach.XNNPACK in engines:

@@ -40,7 +40,9 @@ def _one_line(text: str) -> str:
 DELEGATE: Setting[str] = Setting(
     "delegate", f"{', '.join(_NAMED)}, or an external delegate's library", _delegate
 )
-PRECISION = Setting("precision", "of XNNPACK's or the GPU's arithmetic", str, ("fp32", "fp16"))
+PRECISION = Setting(
+    "precision", "the precision that XNNPACK or the GPU computes in", str, ("fp32", "fp16")
+)
 OPTION = Setting("option.KEY", "an option of the delegate, or GROUP.KEY of LiteRT", _one_line)
 SIGNATURE = Setting("signature", "which of the model's signatures to run", str)
 RUNTIME = Setting("runtime", "a library, wheel or AAR", str)

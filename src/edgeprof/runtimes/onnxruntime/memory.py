@@ -100,7 +100,7 @@ class ProfiledMemory:
         for key in settings.switched_off:
             is_on = self._has_arena(version) if key == ARENA.key else self._has_pattern()
             if is_on:
-                message = f"{key}=off was asked for, but the profile shows that it stayed on."
+                message = f"{key}=off was requested, but the profile shows that it stayed on."
                 yield SettingCheck(key, "ignored", "memory-setting-ignored", message)
             elif is_on is None and is_program:
                 message = (

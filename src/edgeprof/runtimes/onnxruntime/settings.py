@@ -39,7 +39,11 @@ PROVIDER_OPTION = Setting("provider.KEY", "an option of that provider", str)
 KLEIDIAI = on_off("kleidiai", "Arm's KleidiAI kernels")
 ARENA = on_off("arena", "the CPU's memory arena")
 MEMORY_PATTERN = on_off("memory_pattern", "planning one block for all tensors of a run")
-RUNTIME = Setting("runtime", "a library or its package, a Python, or onnxruntime_perf_test", str)
+RUNTIME = Setting(
+    "runtime",
+    "the build to use: a library or its package, a Python interpreter, or onnxruntime_perf_test",
+    str,
+)
 PLUGIN = Setting("plugin", "the library of a plug-in provider", existing_file)
 CUSTOM_OPS = Setting("custom_ops", "a library of custom operators", existing_file)
 CONFIG = Setting("config.KEY", "a session configuration entry", str)

@@ -19,15 +19,21 @@ class _Named(Protocol):
 Row = TypeVar("Row", bound=_Named)
 
 
-def counter_value(value: float, unit: str, track: str = "") -> str:
-    if unit == "Hz":
-        return f"{value / 1e6:,.0f} MT/s" if track == DATA_RATE else units.metric(value, "Hz")
+def counter_values(values: Sequence[float], unit: str, track: str = "") -> list[str]:
+    """For one row: all take the unit of the largest."""
+    like = max(map(abs, values), default=0)
+    return [counter_value(value, unit, track, like) for value in values]
+
+
+def counter_value(value: float, unit: str, track: str = "", like: float | None = None) -> str:
+    if unit == "Hz" and track == DATA_RATE:
+        return f"{value / 1e6:,.0f} MT/s"
     if unit == "bytes":
-        return units.size(value)
+        return units.size(value, like)
     if unit == "/s":
-        return f"{units.metric(value)}/s"
-    if unit.endswith("/s"):
-        return units.metric(value, "B/s" if unit == "bytes/s" else unit)
+        return f"{units.metric(value, like=like)}/s"
+    if unit == "Hz" or unit.endswith("/s"):
+        return units.metric(value, "B/s" if unit == "bytes/s" else unit, like)
     if unit in ("%", "°C"):
         return f"{value:.1f}{unit}" if unit == "%" else f"{value:.1f} {unit}"
     if abs(value) >= 1e12:

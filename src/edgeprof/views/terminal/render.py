@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from types import ModuleType
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -17,10 +18,15 @@ def _section_makers(function: str) -> list[Any]:
     return sorted(makers, key=lambda make: make.__globals__["ORDER"])
 
 
-def sections(result: Summary | Comparison) -> Iterator[RenderableType]:
+def sections(
+    result: Summary | Comparison, *, details: bool = False, without: Iterable[ModuleType] = ()
+) -> Iterator[RenderableType]:
+    """`without` has the modules of `sections/` whose part the caller prints itself."""
+    skipped = {module.__name__ for module in without}
     function = "sections" if isinstance(result, Summary) else "comparison_sections"
     for make in _section_makers(function):
-        yield from make(result)
+        if make.__module__ not in skipped:
+            yield from make(result, details=details)
 
 
 def print_sections(console: Console, renderables: Iterable[RenderableType]) -> None:
@@ -35,7 +41,8 @@ def print_sections(console: Console, renderables: Iterable[RenderableType]) -> N
         console.print(Segments(segments), crop=False, end="")
 
 
-def as_text(result: Summary | Comparison) -> str:
+def as_text(result: Summary | Comparison, *, details: bool = False) -> str:
     text = io.StringIO()
-    print_sections(Console(file=text, width=100, force_jupyter=False), sections(result))
+    console = Console(file=text, width=100, force_jupyter=False)
+    print_sections(console, sections(result, details=details))
     return text.getvalue()

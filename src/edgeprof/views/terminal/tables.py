@@ -32,6 +32,10 @@ def heading(text: str) -> Text:
     return plain(text, "bold")
 
 
+def indented(text: str, style: str = "") -> Padding:
+    return Padding(plain(text, style), (0, 0, 0, _INDENT), expand=False)
+
+
 def facts(rows: Iterable[tuple[str, str | Text]]) -> Padding:
     """Labels and values, side by side; long values wrap."""
     grid = Table.grid(padding=(0, _GAP))
@@ -57,7 +61,13 @@ def command_line(command: str, indent: int) -> Segments:
 
 def left_out(count: int, noun: str) -> str | None:
     """The footer of a table that has `count` further rows."""
-    return f"and {plural(count, f'more {noun}')}; --json has all" if count > 0 else None
+    return f"and {plural(count, f'more {noun}')}; --json lists them all" if count > 0 else None
+
+
+def titled(title: str, shown: int, count: int, remark: str = "") -> str:
+    """The title of a table that may have only its first rows: `Layers (5 of 25, remark)`."""
+    about = ", ".join(filter(None, (f"{shown} of {count:,}" if shown < count else "", remark)))
+    return f"{title} ({about})" if about else title
 
 
 class Listing:
@@ -92,7 +102,7 @@ class Listing:
             yield Segment(text, None if position else Style(dim=True))
             yield Segment.line()
         if self.footer:
-            yield Padding(plain(self.footer, "dim"), (0, 0, 0, _INDENT), expand=False)
+            yield indented(self.footer, "dim")
 
     def _widths(self, available: int) -> list[int]:
         widths = [max(map(cell_len, column)) for column in zip(*self.cells, strict=True)]

@@ -12,7 +12,9 @@ ORDER = 95
 _STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
 
 
-def sections(result: Summary | Comparison, label: str = "") -> Iterator[RenderableType]:
+def sections(
+    result: Summary | Comparison, label: str = "", *, details: bool = False
+) -> Iterator[RenderableType]:
     if gates := [gate for gate in (result.gate, *result.limits) if gate]:
         lines = dict.fromkeys((gate.message, _STYLES[gate.result]) for gate in gates)
         yield Group(*(plain(f"{label}{message}", style) for message, style in lines))

@@ -8,21 +8,27 @@ from rich.console import Group, RenderableType
 from edgeprof import units
 from edgeprof.analysis.results.comparison import Comparison, LayerChange
 from edgeprof.analysis.results.summary import ModuleCost, Summary
-from edgeprof.views.terminal.sections.operators import change_texts, cost_text
-from edgeprof.views.terminal.tables import Listing, facts, heading, left_out
+from edgeprof.views.terminal.sections.operators import (
+    change_texts,
+    cost_text,
+    has_changes_to_show,
+    side_headers,
+)
+from edgeprof.views.terminal.tables import Listing, facts, heading, left_out, plain, titled
 
 ORDER = 34
 _ROWS = 12
+_BRIEF_ROWS = 5
 _SMALLEST_MODULE = 0.01
 _MOSTLY = 0.5
 _NEXT_STEP = {
-    "names": "by name alone; --model and --optimized give the rest, and what was fused",
-    "model": "from the model's names; the optimised graph (--optimized) gives the rest",
+    "names": "by name alone. To match the rest and see what was fused, add --model and --optimized",
+    "model": "by the model's names. To match the rest, give the optimised graph with --optimized",
 }
 
 
-def sections(summary: Summary) -> Iterator[RenderableType]:
-    if summary.total is None:
+def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
+    if summary.total is None or not details:
         return
     if summary.layers_from:
         yield Group(heading("Your layers"), _coverage(summary))
@@ -43,7 +49,7 @@ def sections(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _coverage(summary: Summary) -> RenderableType:
-    matched = f"{units.percent(summary.matched_share)} of the operator cost"
+    matched = f"{units.percent(summary.matched_share)} of the operator cost is tied to your layers"
     unmatched = [operator for operator in summary.operators if operator.role == "unmatched"]
     if unmatched and all(operator.partition for operator in unmatched):
         matched += "; the profile does not say which nodes its partitions hold"
@@ -75,7 +81,7 @@ def _blocks(summary: Summary) -> Listing:
 
 
 def _modules(modules: list[ModuleCost], summary: Summary) -> Listing:
-    # A module never costs less than one inside it, so the dearest ones form a whole tree.
+    # A module never costs less than one inside it, so the slowest ones form a whole tree.
     children: dict[str | None, list[ModuleCost]] = defaultdict(list)
     for module in modules:
         children[module.parent].append(module)
@@ -91,13 +97,21 @@ def _modules(modules: list[ModuleCost], summary: Summary) -> Listing:
     return Listing("Modules", ("module", ">per run", ">share"), rows(None, 0), footer)
 
 
-def comparison_sections(comparison: Comparison) -> Iterator[RenderableType]:
-    if comparison.steps and not (comparison.generation and comparison.generation.blocks):
-        yield _changes(comparison)
+def comparison_sections(
+    comparison: Comparison, *, details: bool = False
+) -> Iterator[RenderableType]:
+    if not comparison.steps or (comparison.generation and comparison.generation.blocks):
+        return
+    if details or has_changes_to_show(comparison):
+        yield _changes(comparison, details)
+    else:
+        yield plain("No layer is clearly faster or slower.")
 
 
-def _changes(comparison: Comparison) -> Listing:
+def _changes(comparison: Comparison, details: bool) -> Listing:
     layers, steps = comparison.layers, comparison.steps
+    if not details:
+        steps = tuple(step for step in steps if step.layer is not None)[:_BRIEF_ROWS]
     shown = [layers[step.layer] for step in steps if step.layer is not None]
     largest = max(max(layer.baseline or 0, layer.candidate or 0) for layer in shown)
     rows = [
@@ -111,10 +125,10 @@ def _changes(comparison: Comparison) -> Listing:
     columns = 5 if any(row[-1] for row in rows) else 4
     own = [layer for layer in layers if layer.role != "interruptions"]
     return Listing(
-        "Change by layer (in a profiled run)",
-        ("layer", ">baseline", ">candidate", ">change", ">verdict")[:columns],
+        titled("Change by layer", len(shown), 0 if details else len(own), "in a profiled run"),
+        ("layer", *side_headers(comparison), ">change", ">verdict")[:columns],
         (row[:columns] for row in rows),
-        _footer(own, shown, interrupted=len(own) < len(layers)),
+        _footer(own, shown, interrupted=details and len(own) < len(layers)),
     )
 
 
@@ -128,13 +142,13 @@ def _footer(layers: list[LayerChange], shown: list[LayerChange], *, interrupted:
     if set(counts) == {"invalid"}:
         lines = ["No layer has a verdict, because these figures are in doubt."]
     elif all(layer.baseline is None or layer.candidate is None for layer in layers):
-        lines = ["No layer has a verdict: that needs its cost on both sides."]
+        lines = ["No layer has a verdict, because none has a cost on both sides."]
     elif set(counts) == {"unconfirmed"}:
-        lines = ["No layer has a verdict: that needs profiled rounds of both sides together."]
+        lines = ["No layer has a verdict, because the two were not profiled together."]
     else:
         lines = ["Layers: " + ", ".join(f"{n:,} {word}" for word, n in counts.most_common()) + "."]
     if interrupted:
-        lines.append("Each layer has its usual cost; what slower runs add is in (interruptions).")
+        lines.append("Each layer shows its typical time. What slow runs add is in (interruptions).")
     if any(layer.below_profiler_cost for layer in shown):
-        lines.append("* Smaller than the profiler's own cost per node.")
+        lines.append("* The change is smaller than the profiler's own cost for a layer.")
     return "\n".join(lines)

@@ -16,53 +16,63 @@ _LISTED_SHARE = 0.2  # Of the peak. Smaller tensors are not where the memory goe
 _PHASES = {"load": "loading", "run": "running"}
 
 
-def sections(summary: Summary) -> Iterator[RenderableType]:
+def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
+    """The headline has the peak. For a model that has not run, the tensors are all there is."""
     memory = summary.memory
-    if memory is None or not (memory.peak_phase or memory.live_at_peak):
+    if memory is None or not (details or summary.peak_memory_bytes is None):
         return
-    rows = [*_measured_rows(memory), *_computed_rows(memory)]
-    yield Group(heading("Memory"), facts(rows))
-    if memory.live_at_peak and (memory.live_peak_bytes or 0) > _LISTED_SHARE * (
-        memory.peak_bytes or 0
-    ):
+    if rows := [*_measured_rows(memory), *_computed_rows(memory)]:
+        yield Group(heading("Memory"), facts(rows))
+    is_large = (memory.live_peak_bytes or 0) > _LISTED_SHARE * (memory.peak_bytes or 0)
+    if details and memory.live_at_peak and is_large:
         yield _tensors(memory)
 
 
-def _measured_rows(memory: Memory) -> Iterator[tuple[str, str]]:
-    if not memory.peak_phase:
-        return
-    peak = f"{units.size(memory.peak_bytes)} while {_PHASES[memory.peak_phase]}"
+def peak_text(memory: Memory) -> str:
+    """The peak, when it comes, and the parts that add up to it."""
+    peak = f"{units.size(memory.peak_bytes)} while {_PHASES[memory.peak_phase or 'run']}"
     if memory.loaded_bytes is None:
-        yield "Peak", f"{peak}; {memory.absent['loaded_bytes']}"
-        return
+        return f"{peak}; {memory.absent['loaded_bytes']}"
     parts = {
         "runtime": memory.runtime_bytes,
-        "model": memory.model_bytes,
-        "only while loading": memory.load_transient_bytes,
+        "loaded model": memory.model_bytes,
+        "freed after loading": memory.load_transient_bytes,
         "running": memory.run_added_bytes,
     }
-    del parts["running" if memory.peak_bytes == memory.load_peak_bytes else "only while loading"]
-    added = " + ".join(f"{name} {units.size(size)}" for name, size in parts.items() if size)
-    yield "Peak", f"{peak}: {added}"
+    del parts["running" if memory.peak_bytes == memory.load_peak_bytes else "freed after loading"]
+    texts = (
+        f"{name} {units.size(size, memory.peak_bytes)}" for name, size in parts.items() if size
+    )
+    return f"{peak}: {' + '.join(texts)}"
+
+
+def _measured_rows(memory: Memory) -> Iterator[tuple[str, str]]:
+    if not memory.peak_phase or memory.loaded_bytes is None:
+        return
     steady = units.size(memory.steady_bytes)
     if memory.mapped and memory.steady_bytes:
-        private = units.size(memory.steady_bytes - memory.mapped.steady_bytes)
-        steady += f": private {private} + mapped files {units.size(memory.mapped.steady_bytes)}"
+        whole, mapped = memory.steady_bytes, memory.mapped.steady_bytes
+        steady += f": private {units.size(whole - mapped, whole)}"
+        steady += f" + mapped files {units.size(mapped, whole)}"
     yield "After runs", steady
     if memory.cache_bytes:
-        yield "Cache", f"{units.size(memory.cache_bytes)} of what running adds, computed"
+        yield (
+            "Cache",
+            f"{units.size(memory.cache_bytes)} by calculation, as part of what running adds",
+        )
 
 
 def _computed_rows(memory: Memory) -> Iterator[tuple[str, str]]:
     if memory.live_peak_bytes is None:
         return
-    text = f"{units.size(memory.live_peak_bytes)} alive at once, computed"
-    if memory.live_graph == "model":
-        text += " from the file's graph, before any fusion"
+    live, counted = units.sizes(memory.live_peak_bytes, memory.arena_used_bytes)
+    text = f"{live} needed at once, calculated"
+    in_file = memory.live_graph == "model"
+    text += " from the file's graph before any fusion" if in_file else " from the graph that ran"
     if memory.live_omits:
         text += f", without {memory.live_omits}"
     if memory.arena_used_bytes is not None:
-        text += f"; the allocator counted {units.size(memory.arena_used_bytes)} with its own needs"
+        text += f". The allocator counted {counted}, which includes its own scratch space"
     yield "Tensors", text
 
 
@@ -77,7 +87,7 @@ def _tensors(memory: Memory) -> Listing:
         for each in memory.live_at_peak[:_ROWS]
     )
     return Listing(
-        "Tensors alive at their peak",
+        "Largest tensors that are needed at once",
         ("tensor", "made by", "shape", ">size"),
         rows,
         left_out(len(memory.live_at_peak) - _ROWS, "tensor"),

@@ -17,26 +17,32 @@ from edgeprof.analysis.chains import (
 )
 from edgeprof.analysis.results.summary import OperatorCost, Summary
 from edgeprof.probes import arm_nx
-from edgeprof.views.terminal.tables import Listing, facts, heading
+from edgeprof.views.terminal.tables import Listing, facts, heading, left_out
 
 ORDER = 32
-_MOST_CASCADES = 8
 _MOST_CHAINS = 8
 _MOST_OPERATORS = 60
+_BRIEF_OPERATORS = 15
+_BRIEF_CHAINS = 3
 _DETAIL_WIDTH = 34  # What 80 columns leave beside the figures, so that no operator is cut out.
-_COUNTED = {"0": "mode 0: summed over all cores", "1": "mode 1: of the busiest core"}
+_COUNTED = {"0": "mode 0: summed over all cores", "1": "mode 1: counted on the busiest core"}
 
 
-def sections(summary: Summary) -> Iterator[RenderableType]:
+def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
     if summary.format == "vgf":
-        yield from _model(summary)
+        yield from _model(summary, _MOST_OPERATORS if details else _BRIEF_OPERATORS)
     if summary.format == "vela" and summary.total:
         yield _vela_limits(summary)
     if chains := chains_of(summary):
-        if any("cascade" in chain.attributes for chain in chains):
-            yield _cascades(summary)
-        if counted := [chain for chain in chains[:_MOST_CHAINS] if activity(chain, arm_nx.UNITS)]:
+        most = _MOST_CHAINS if details else _BRIEF_CHAINS
+        if has_cascades(summary):
+            yield _cascades(summary, most, details)
+        if counted := [chain for chain in chains[:most] if activity(chain, arm_nx.UNITS)]:
             yield _activity(counted)
+
+
+def has_cascades(summary: Summary) -> bool:
+    return any("cascade" in chain.attributes for chain in chains_of(summary))
 
 
 def _lines(operator: OperatorCost) -> str:
@@ -44,17 +50,16 @@ def _lines(operator: OperatorCost) -> str:
     return ", ".join(dict.fromkeys(places))
 
 
-def _model(summary: Summary) -> Iterator[RenderableType]:
+def _model(summary: Summary, most: int) -> Iterator[RenderableType]:
     stated = summary.attributes
     tensors = facts((key.capitalize(), stated.get(key, "")) for key in ("inputs", "outputs"))
     yield Group(heading(f"VGF {stated.get('vgf_version', '')}"), tensors)
     in_order = sorted(summary.operators, key=lambda operator: operator.id)
     for segment, members in groupby(in_order, lambda op: op.attributes.get("segment")):
         operators = list(members)
-        layers = groupby(operators[:_MOST_OPERATORS], lambda op: (op.name, _lines(op)))
+        layers = groupby(operators[:most], lambda op: (op.name, _lines(op)))
         rows = [row for (name, lines), same in layers for row in _layer_rows(name, lines, same)]
-        more = len(operators) - _MOST_OPERATORS
-        footer = f"and {units.plural(more, 'more operator')}; --json has all" if more > 0 else None
+        footer = left_out(len(operators) - most, "operator")
         yield Listing(f"Segment {segment}", ("layer", "operator", "result", ">MACs"), rows, footer)
 
 
@@ -74,35 +79,38 @@ def _operator_cells(operator: OperatorCost) -> tuple[str | None, ...]:
     return operator.type, result or None, macs
 
 
-def _cascades(summary: Summary) -> Listing:
+def _cascades(summary: Summary, most: int, details: bool) -> Listing:
     cascades = cascades_of(summary)
     several_segments = len({cascade.segment for cascade in cascades}) > 1
     rows: list[tuple[str, ...]] = []
-    for cascade in cascades[:_MOST_CASCADES]:
+    for cascade in cascades[:most]:
         name = f"cascade {cascade.id or 'unknown'}"
         name += f" of {cascade.segment}" if several_segments else ""
         share = units.percent(cascade.cycles / summary.total if summary.total else None)
         rows.append((name, f"{cascade.cycles:,.0f}", share, "", ""))
-        for chain in cascade.chains[:_MOST_CHAINS]:
-            rows += _chain_rows(chain, (summary.runs.profiled or 0) > 1)
-        if (more := len(cascade.chains) - _MOST_CHAINS) > 0:
+        for chain in cascade.chains[:most]:
+            rows += _chain_rows(chain, (summary.runs.profiled or 0) > 1, details)
+        if (more := len(cascade.chains) - most) > 0:
             rows.append((f"  and {units.plural(more, 'more chain')}", "", "", "", ""))
-    more = len(cascades) - _MOST_CASCADES
+    more = len(cascades) - most
     footer = (
         "A chain's operators run as one pass, so they have no cost of their own. Cycles are the"
         f" mean of {units.plural(summary.runs.profiled or 1, 'run')}; spread is (max − min) / mean."
-    ) + (f" --json has {units.plural(more, 'more cascade')}." if more > 0 else "")
+    ) + (f" Not listed: {units.plural(more, 'smaller cascade')}." if more > 0 else "")
     counted = _COUNTED.get(summary.attributes.get("nx_statistics_mode", ""), "")
-    headers = ("cascade, chain, operators", ">cycles", ">share", ">spread", ">MACs/cycle")
+    first = "cascade, chain, operators" if details else "cascade and its chains"
+    headers = (first, ">cycles", ">share", ">spread", ">MACs/cycle")
     return Listing(f"NX cycles ({counted})", headers, rows, footer)
 
 
-def _chain_rows(chain: OperatorCost, several_runs: bool) -> Iterator[tuple[str, ...]]:
+def _chain_rows(
+    chain: OperatorCost, several_runs: bool, details: bool
+) -> Iterator[tuple[str, ...]]:
     varies = spread(chain) if several_runs else None
     rate = units.significant(chain.macs_per_cycle) if chain.macs_per_cycle else units.UNKNOWN
     cycles = f"{chain.cost:,.0f}"
     yield f"  {chain.name}", cycles, units.percent(chain.share), units.percent(varies), rate
-    for detail in ((chain.type or "").replace("+", ", "), _lines(chain)):
+    for detail in ((chain.type or "").replace("+", ", ") * details, _lines(chain)):
         for line in textwrap.wrap(detail, _DETAIL_WIDTH, break_long_words=False):
             yield f"    {line}", "", "", "", ""
 

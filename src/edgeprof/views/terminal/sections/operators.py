@@ -1,20 +1,25 @@
 """Where the time went: by shape, engine, type and operator."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 
 from edgeprof import units
-from edgeprof.analysis.compare.speedup import ratio_text
+from edgeprof.analysis.compare.speedup import verdict_cells
 from edgeprof.analysis.operators import engine_parts
 from edgeprof.analysis.results import REMAINDER
-from edgeprof.analysis.results.comparison import Comparison
-from edgeprof.analysis.results.summary import OperatorCost, Summary
-from edgeprof.views.terminal.tables import Listing, left_out
+from edgeprof.analysis.results.comparison import Comparison, ShapeChange
+from edgeprof.analysis.results.summary import OperatorCost, ShapeSummary, Summary
+from edgeprof.views.terminal.sections.nx import has_cascades
+from edgeprof.views.terminal.tables import Listing, facts, heading, left_out, titled
 
 ORDER = 30
 _MOST_ROWS = 10
+_BRIEF_ROWS = 5
+_BRIEF_TYPES = 4
+_VISIBLE_SHARE = 0.0005
+_LONGEST_HEADER = 13
 _BAR_WIDTH = 16
 
 
@@ -45,21 +50,53 @@ def change_texts(
     return show(before), show(after), signed
 
 
-def sections(summary: Summary) -> Iterator[RenderableType]:
+def side_headers(comparison: Comparison) -> tuple[str, str]:
+    """The two sides' own labels, where a table has room for them."""
+    labels = comparison.baseline, comparison.candidate
+    if max(map(len, labels)) > _LONGEST_HEADER or labels[0] == labels[1]:
+        labels = "baseline", "candidate"
+    return f">{labels[0]}", f">{labels[1]}"
+
+
+def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
     if summary.shapes:
         yield _shapes(summary)
-    if summary.total is not None:
+    most = _MOST_ROWS if details else _BRIEF_ROWS
+    if summary.total is not None and details:
         yield _engines(summary)
         if any(row.type for row in summary.types) and not summary.generation:
             yield _types(summary)
-        yield _operators(summary)
+        yield _operators(summary, most)
+    elif summary.total is not None:
+        yield from _in_brief(summary)
     elif summary.queueing:
         yield _engines_with_queueing(summary)
         if summary.operators[0].cost is not None:
-            yield _operators(summary)
-    if summary.metrics:
-        rows = [(row.name, _figure(row.value, row.unit)) for row in summary.metrics]
-        yield Listing("Other figures", ("figure", ">value"), rows[:20], _rest(rows[10:], "figure"))
+            yield _operators(summary, most)
+    if summary.metrics and (details or summary.total is None):
+        rows = [(row.name, _figure(row.value, row.unit)) for row in summary.metrics[: 2 * most]]
+        footer = left_out(len(summary.metrics) - len(rows), "figure")
+        yield Listing("Other figures", ("figure", ">value"), rows, footer)
+
+
+def _in_brief(summary: Summary) -> Iterator[RenderableType]:
+    """Decoders, NX and Vela have tables of their own, which say more than these."""
+    has_own_table = summary.generation or has_cascades(summary) or summary.format == "vela"
+    engines = [(name, share) for name, _, share in engine_parts(summary)]
+    rows = [("By engine", _shares(engines))]
+    if any(row.type for row in summary.types) and not has_own_table:
+        types = [(row.type, row.share) for row in summary.types[:_BRIEF_TYPES]]
+        rows.append(("By type", _shares(row for row in types if (row[1] or 0) >= _VISIBLE_SHARE)))
+    # For a decoder, only this tells whether an accelerator did the work.
+    may_offload = summary.generation and any(x.accelerator is not False for x in summary.engines)
+    if not has_own_table or may_offload or len(summary.engines) > 1:
+        yield Group(heading(_where_title(summary)), facts(rows))
+    if not has_own_table:
+        yield _operators(summary, _BRIEF_ROWS)
+
+
+def _shares(parts: Iterable[tuple[str | None, float | None]]) -> str:
+    return ", ".join(f"{name or 'unknown'} {units.percent(share)}" for name, share in parts)
 
 
 def _figure(value: float, unit: str) -> str:
@@ -73,17 +110,27 @@ def _figure(value: float, unit: str) -> str:
 
 def _shapes(summary: Summary) -> Listing:
     like = min(shape.latency.median_us or math.inf for shape in summary.shapes)
+    has_files = any(shape.files for shape in summary.shapes)
     rows = [
         (
-            shape.shapes,
+            _input_name(shape),
+            *([shape.shapes.partition(" (set ")[0]] if has_files else []),
             shape.runs.counted,
             units.duration(shape.latency.median_us, like),
             shape.types[0].type if shape.types else None,
         )
         for shape in summary.shapes[:_MOST_ROWS]
     ]
-    headers = ("input shapes", ">runs", ">median", "dearest type")
-    return Listing("By input shape", headers, rows, _rest(summary.shapes, "shape"))
+    headers = ("input", *["shapes"] * has_files, ">runs", ">median", "slowest type")
+    return Listing("By input", headers, rows, _rest(summary.shapes, "input"))
+
+
+def _input_name(row: ShapeSummary | ShapeChange) -> str:
+    """Its files, where the user gave them, or else its shapes."""
+    if not row.files:
+        return row.shapes
+    more = f" and {len(row.files) - 1} more" if len(row.files) > 1 else ""
+    return f"{row.files[0]}{more}"
 
 
 def _run_noun(summary: Summary) -> str:
@@ -96,9 +143,14 @@ def _engines(summary: Summary) -> Listing:
         (name, cost_text(summary, cost, whole), units.percent(share), _bar(share))
         for name, cost, share in engine_parts(summary)
     ]
-    of_what = "all operators" if summary.remainder is None else f"a profiled {_run_noun(summary)}"
-    title = f"Where it ran ({of_what}: {cost_text(summary, whole, whole)})"
-    return Listing(title, ("engine", ">per run", ">share", ""), rows)
+    return Listing(_where_title(summary), ("engine", ">per run", ">share", ""), rows)
+
+
+def _where_title(summary: Summary) -> str:
+    whole = (summary.total or 0) + (summary.remainder or 0)
+    run = f"a profiled {_run_noun(summary)} takes"
+    subject = "all operators take" if summary.remainder is None else run
+    return f"Where the time goes ({subject} {cost_text(summary, whole, whole)})"
 
 
 def _engines_with_queueing(summary: Summary) -> Listing:
@@ -107,12 +159,13 @@ def _engines_with_queueing(summary: Summary) -> Listing:
         (
             row.engine or "engine not stated",
             row.operators,
-            "unknown" if row.cost is None else units.duration(row.cost),
+            "unknown" if row.cost is None else units.duration(row.cost, run_us),
             units.percent(row.share),
         )
         for row in summary.engines
     ]
-    title = "Where it ran" + (f" (a profiled run: {units.duration(run_us)})" if run_us else "")
+    title = "Where the time goes"
+    title += f" (a profiled run takes {units.duration(run_us)})" if run_us else ""
     return Listing(title, ("engine", ">operators", ">per run", ">share"), rows)
 
 
@@ -140,9 +193,9 @@ def layer_name(row: OperatorCost) -> str:
     return f"{row.layer} +{fused}" if fused > 0 else row.layer
 
 
-def _operators(summary: Summary) -> Listing:
+def _operators(summary: Summary, most: int) -> Listing:
     listed = [row for row in summary.operators if row.cost is not None or not summary.queueing]
-    shown = listed[:_MOST_ROWS]
+    shown = listed[:most]
     like = shown[0].cost
     has_rate = any(row.gflops for row in shown)
     rows = [
@@ -155,49 +208,59 @@ def _operators(summary: Summary) -> Listing:
         )
         for row in shown
     ]
-    headers = ("operator", "type", ">per run", ">share", *([">GFLOP/s"] if has_rate else []))
+    headers = ("layer", "type", ">per run", ">share", *([">GFLOP/s"] if has_rate else []))
     fused = any(len(row.sources) > 1 and not row.partition for row in shown)
     unknown = sum(row.cost is None for row in summary.operators)
     remarks = (
-        _rest(listed, "operator"),
-        "+N: fused with N more nodes" if fused else None,
-        f"{unknown} of unknown cost" if unknown else None,
+        "+N means that the runtime fused N more nodes into the layer." if fused else None,
+        f"The cost of {units.plural(unknown, 'operator')} is not known." if unknown else None,
     )
-    title = "Operators of known cost" if summary.queueing else "Dearest operators"
+    title = "Slowest layers of known cost" if summary.queueing else "Slowest layers"
     title += f" in a {_run_noun(summary)}" if summary.generation else ""
-    return Listing(title, headers, rows, " · ".join(filter(None, remarks)))
+    title = titled(title, len(shown), len(listed))
+    return Listing(title, headers, rows, " ".join(filter(None, remarks)))
 
 
-def comparison_sections(comparison: Comparison) -> Iterator[RenderableType]:
-    if comparison.shapes:
-        like = min(row.latency_us.baseline or math.inf for row in comparison.shapes)
-        rows = [
-            (
-                row.shapes,
-                units.duration(row.latency_us.baseline, like),
-                units.duration(row.latency_us.candidate, like),
-                row.speedup.value and f"{ratio_text(row.speedup.value)}×",
-            )
-            for row in comparison.shapes[:_MOST_ROWS]
-        ]
-        headers = ("input shapes", ">baseline", ">candidate", ">speed-up")
-        yield Listing("By input shape", headers, rows, _rest(comparison.shapes, "shape"))
-    if comparison.types:
-        yield _changes(comparison)
+def has_changes_to_show(comparison: Comparison) -> bool:
+    """False where the rounds show no change in the whole or in a layer: the rest is noise."""
+    if comparison.verdict not in ("same", "inconclusive") or comparison.speedup.low is None:
+        return True
+    return any(layer.verdict in ("faster", "slower") for layer in comparison.layers)
 
 
-def _changes(comparison: Comparison) -> Listing:
+def comparison_sections(
+    comparison: Comparison, *, details: bool = False
+) -> Iterator[RenderableType]:
+    yield from shape_changes(comparison)
+    if comparison.types and (details or has_changes_to_show(comparison)):
+        yield _changes(comparison, details)
+
+
+def shape_changes(comparison: Comparison) -> Iterator[RenderableType]:
+    if not (shapes := comparison.shapes[:_MOST_ROWS]):
+        return
+    sides = (us for row in shapes for us in (row.latency_us.baseline, row.latency_us.candidate))
+    times = iter(units.durations(*sides))
+    rows = [
+        (_input_name(row), next(times), next(times), *verdict_cells(row.speedup, row.verdict))
+        for row in shapes
+    ]
+    headers = ("input", *side_headers(comparison), ">speed", ">interval")
+    yield Listing("By input", headers, rows, _rest(comparison.shapes, "input"))
+
+
+def _changes(comparison: Comparison, details: bool) -> Listing:
     changes = comparison.changes_by_kind()
     noun = "operator type" if comparison.lines_up_by == "type" else "category"
     like = max(max(before, after) for _, before, after in changes)
-    most_rows = _MOST_ROWS // 2 if comparison.generation else _MOST_ROWS
-    shown = changes[:most_rows]
+    shown = changes[: _MOST_ROWS if details else _BRIEF_TYPES]
+    count = len(shown)
     remainder = comparison.remainder
-    if remainder.baseline is not None and remainder.candidate is not None:
+    if details and remainder.baseline is not None and remainder.candidate is not None:
         shown.append((f"({REMAINDER})", remainder.baseline, remainder.candidate))
 
     rows = [(name, *change_texts(comparison, before, after, like)) for name, before, after in shown]
-    headers = (noun, ">baseline", ">candidate", ">change")
+    headers = (noun, *side_headers(comparison), ">change")
     run = "decoding step" if comparison.generation and comparison.generation.decode else "run"
-    footer = left_out(len(changes) - most_rows, "row")
-    return Listing(f"Change by {noun} (in a profiled {run})", headers, rows, footer)
+    title = titled(f"Change by {noun}", count, len(changes), f"in a profiled {run}")
+    return Listing(title, headers, rows)

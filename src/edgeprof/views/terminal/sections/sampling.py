@@ -32,30 +32,36 @@ _TYPE_ROWS = 5
 _LEAST_SHOWN_SHARE = 0.005
 
 
-def sections(summary: Summary) -> Iterator[RenderableType]:
+def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
     sampling = summary.sampling
     if sampling is None:
         return
     if summary.functions:
-        yield _functions(summary.functions, sampling)
+        yield _functions(summary.functions, sampling, _most(_FUNCTION_ROWS, details))
     if sampling.isas and (sampling.isas[0].isa or sampling.isa_source == "code"):
         yield _instruction_sets(sampling)
     if sampling.layers:
-        yield _layers(sampling.layers, summary)
+        yield _layers(sampling.layers[: _most(_LAYER_ROWS, details)], summary)
     if sampling.counters:
         yield _counters(sampling)
 
 
-def comparison_sections(comparison: Comparison) -> Iterator[RenderableType]:
+def comparison_sections(
+    comparison: Comparison, *, details: bool = False
+) -> Iterator[RenderableType]:
     change = comparison.sampling
     if change is None:
         return
     if change.functions:
-        yield _function_changes(change)
+        yield _function_changes(change, _most(_FUNCTION_ROWS, details))
     if change.isas and (change.isas[0].isa or change.types):
         yield _isa_changes(change)
     if change.counters:
         yield _counter_changes(change.counters)
+
+
+def _most(rows: int, details: bool) -> int:
+    return rows if details else rows // 2
 
 
 def _kind(function: FunctionShare | FunctionChange) -> str | None:
@@ -64,10 +70,10 @@ def _kind(function: FunctionShare | FunctionChange) -> str | None:
     return "kernel" if function.library == KERNEL else function.isa and isa_title(function.isa)
 
 
-def _functions(functions: Sequence[FunctionShare], sampling: Sampling) -> Listing:
+def _functions(functions: Sequence[FunctionShare], sampling: Sampling, most: int) -> Listing:
     working = [function for function in functions if not function.waiting]
     waiting = [function for function in functions if function.waiting]
-    shown = [*working[:_FUNCTION_ROWS], *waiting[:3]]
+    shown = [*working[:most], *waiting[:3]]
     timed = functions[0].cpu_us is not None
     rows = [
         [
@@ -84,15 +90,17 @@ def _functions(functions: Sequence[FunctionShare], sampling: Sampling) -> Listin
     )
     remarks = []
     if len(functions) > len(shown):
-        remarks.append(f"{len(functions) - len(shown):,} more with --json.")
+        remarks.append(f"{len(functions) - len(shown):,} more are in --json.")
     if sampling.waiting_share:
-        remarks.append(f"{units.percent(sampling.waiting_share)} was waiting, not work.")
+        remarks.append(
+            f"{units.percent(sampling.waiting_share)} of the samples were of waiting threads."
+        )
     if sampling.joined_share is not None:
         remarks.append(f"{units.percent(sampling.joined_share)} fell inside an operator.")
     if sampling.unlisted_share:
         remarks.append(f"The report leaves out {units.percent(sampling.unlisted_share)}.")
     if "+0x" in shown[0].name:
-        remarks.append("An unstripped library gives names: --symbols FILE.")
+        remarks.append("For names, give an unstripped library with --symbols FILE.")
     return Listing(
         f"Functions ({_basis(sampling)})",
         headers if timed else [*headers, "library"],
@@ -136,7 +144,7 @@ def _layers(layers: Sequence[SampleGroup], summary: Summary) -> Listing:
         ]
 
     headers = [">samples", "layer", "hottest function", ">share", "code"]
-    return Listing("Functions by layer", headers, map(row, layers[:_LAYER_ROWS]))
+    return Listing("Functions by layer", headers, map(row, layers))
 
 
 def _count(value: float | None, unit: str) -> str:
@@ -159,8 +167,8 @@ def _counters(sampling: Sampling) -> Listing:
     return Listing("CPU counters", ["event", f">per {sampling.counters[0].per}", ""], rows, footer)
 
 
-def _function_changes(change: SamplingChange) -> Listing:
-    shown = change.functions[:_FUNCTION_ROWS]
+def _function_changes(change: SamplingChange, most: int) -> Listing:
+    shown = change.functions[:most]
     times = [time for row in shown for time in (row.baseline_cpu_us, row.candidate_cpu_us)]
     timed = None not in times
     like = max(time or 0 for time in times)

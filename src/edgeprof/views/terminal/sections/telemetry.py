@@ -8,39 +8,66 @@ from edgeprof import units
 from edgeprof.analysis.results.summary import Summary
 from edgeprof.analysis.results.telemetry import Clock, Drift, NpuJobs, Pacing, Telemetry
 from edgeprof.capture.telemetry import GAPS, NPU_JOBS, NPU_QUEUE
-from edgeprof.views.terminal.counters import counter_value, highest_of_each
+from edgeprof.views.terminal.counters import counter_value, counter_values, highest_of_each
 from edgeprof.views.terminal.tables import Listing, facts, heading
 
 ORDER = 60
 _MOST_TRACKS = 5
+_BRIEF_TRACKS = 2
 _MOST_ROWS = 40
 _MOST_EVENTS = 10
 _MOST_STEPS = 4
 _SHOWN_WHEN_MOVING = ("cooling.state", ".limit")
 _SHOWN_ELSEWHERE = ("throttled", "npu.opp")  # The mean of a flag or an index says little.
 _WORDS = {"frequency": "clock", "opp": "OPP"}
-_ALL = "--json has them all"
+_ALL = "--json lists them all"
 
 
-def sections(summary: Summary) -> Iterator[RenderableType]:
+def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
     telemetry = summary.telemetry
     beside_runs = bool(summary.runs.counted or summary.operators)
     if telemetry:
-        if telemetry.pacing:
-            yield _pacing(telemetry.pacing)
-        if telemetry.drift:
-            yield _drift(telemetry.drift)
-        if rows := list(_overview(summary, telemetry, beside_runs)):
+        yield from under_load(summary)
+        rows = list(_overview(summary, telemetry, beside_runs))
+        if beside_runs and not (details or telemetry.pacing or telemetry.drift):
+            rows = [row for row in rows if _is_notable(row[0], telemetry)]
+        if rows:
             over = f"over {units.duration(telemetry.duration_us)}"
             title = f"Hardware, {over}" + (" of the whole experiment" if beside_runs else "")
             yield Group(heading(title), facts(rows))
         if telemetry.npu_jobs:
             yield _jobs(telemetry.npu_jobs)
         if not beside_runs:
-            yield from _counters(summary)
+            yield from _counters(summary, telemetry, details)
             yield from _clocks(telemetry.clocks)
     if not beside_runs:
         yield from _events(summary)
+
+
+def recording_text(telemetry: Telemetry) -> str:
+    """The main figure of a recording that has no runs."""
+    length = units.duration(telemetry.duration_us)
+    loads = [load for load in telemetry.loads if load.name == "npu.load"]
+    if not loads:
+        return f"covers {length}, and has no figure for an NPU's load"
+    load = max(loads, key=lambda load: (load.track == "in flight", load.mean_percent))
+    return f"shows a mean NPU load of {load.mean_percent:.1f}% ({load.track}) over {length}"
+
+
+def under_load(summary: Summary, suffix: str = "") -> Iterator[RenderableType]:
+    """What `--pace` and `--sustain` ask for. The `suffix` ends each title."""
+    if telemetry := summary.telemetry:
+        if telemetry.pacing:
+            yield _pacing(telemetry.pacing, suffix)
+        if telemetry.drift:
+            yield _drift(telemetry.drift, suffix)
+
+
+def _is_notable(label: str, telemetry: Telemetry) -> bool:
+    """Beside a model's runs, the CPU is always busy and memory is always in use."""
+    if label == "Throttling":
+        return bool(telemetry.throttling)
+    return not label.startswith(("CPU", "DRAM used", "DRAM clock", "GPU clock"))
 
 
 def _overview(
@@ -53,7 +80,8 @@ def _overview(
         yield "NPU jobs", ", ".join(counts)
     yield from _loads(telemetry)
     for memory in telemetry.memory:
-        rise = f", {units.size(memory.rise_bytes)} above the start" if memory.rise_bytes else ""
+        rise = units.size(memory.rise_bytes, memory.peak_bytes)
+        rise = f", {rise} above the start" if memory.rise_bytes else ""
         yield _label(memory.name), f"{memory.track}: peak {units.size(memory.peak_bytes)}{rise}"
     if beside_runs:
         for clock in highest_of_each(telemetry.clocks, 3, lambda clock: clock.steps[0].value):
@@ -108,32 +136,36 @@ def _jobs(jobs: NpuJobs) -> Listing:
         (
             process.process,
             f"{process.jobs:,}",
-            *map(units.duration, (process.queued_us, process.in_flight_us, process.engine_us)),
+            *units.durations(process.queued_us, process.in_flight_us, process.engine_us),
         )
         for process in jobs.processes[:_MOST_EVENTS]
     ]
-    footer = f"Busy, with any job in flight: {units.duration(jobs.busy_us)}."
+    footer = f"At least one job was in flight for {units.duration(jobs.busy_us)}."
     if jobs.engines:
-        footer += " Engine time adds up cores."
+        footer += " Engine time is summed over the cores."
     if len(jobs.processes) > len(rows):
         footer += f" {len(jobs.processes) - len(rows):,} more processes; {_ALL}."
     headers = ("process", ">jobs", ">queued", ">in flight", ">engine")
     return Listing("NPU time by process", headers, rows, footer)
 
 
-def _counters(summary: Summary) -> Iterator[Listing]:
+def _counters(summary: Summary, telemetry: Telemetry, details: bool) -> Iterator[Listing]:
+    """Without `details`, those that the overview has are left out."""
+    told = {one.name for one in telemetry.loads} | {one.name for one in telemetry.memory}
     moving = [
         one
         for one in summary.counters
         if one.name not in _SHOWN_ELSEWHERE
+        and (details or one.name not in told)
         and (one.max > one.min or not one.name.endswith(_SHOWN_WHEN_MOVING))
     ]
-    shown = highest_of_each(moving, _MOST_TRACKS, lambda one: one.mean)[:_MOST_ROWS]
+    most = _MOST_TRACKS if details else _BRIEF_TRACKS
+    shown = highest_of_each(moving, most, lambda one: one.mean)[:_MOST_ROWS]
     rows = [
         (
             one.name,
             one.track,
-            *(counter_value(value, one.unit, one.track) for value in (one.min, one.mean, one.max)),
+            *counter_values((one.min, one.mean, one.max), one.unit, one.track),
         )
         for one in shown
     ]
@@ -153,10 +185,10 @@ def _steps(clock: Clock, most: int) -> str:
     """The commonest, fastest first."""
     commonest = sorted(clock.steps, key=lambda step: -step.share)[:most]
     point = "point " if clock.name.endswith(".opp") else ""
+    shown = [step for step in clock.steps if step in commonest]
+    values = counter_values([step.value for step in shown], clock.unit, clock.track)
     parts = [
-        f"{step.share:.0%} at {point}{counter_value(step.value, clock.unit, clock.track)}"
-        for step in clock.steps
-        if step in commonest
+        f"{step.share:.0%} at {point}{value}" for step, value in zip(shown, values, strict=True)
     ]
     if rest := [step.share for step in clock.steps if step not in commonest]:
         parts.append(f"{sum(rest):.0%} at {units.plural(len(rest), 'other')}")
@@ -179,7 +211,7 @@ def _more(count: int) -> str | None:
     return f"{count:,} more; {_ALL}." if count else None
 
 
-def _pacing(pacing: Pacing) -> RenderableType:
+def _pacing(pacing: Pacing, suffix: str) -> RenderableType:
     missed = f"{pacing.missed:,} of {units.plural(pacing.frames, 'frame')}"
     if pacing.missed:
         missed += f" ({units.percent(pacing.missed / pacing.frames)})"
@@ -191,10 +223,10 @@ def _pacing(pacing: Pacing) -> RenderableType:
     ]
     if pacing.achieved_hz is not None:
         rows.append(("Achieved", f"{units.significant(pacing.achieved_hz)} Hz"))
-    return Group(heading(f"Paced at {pacing.rate_hz:g} Hz"), facts(rows))
+    return Group(heading(f"Paced at {pacing.rate_hz:g} Hz{suffix}"), facts(rows))
 
 
-def _drift(drift: Drift) -> Listing:
+def _drift(drift: Drift, suffix: str) -> Listing:
     rows = [
         (
             f"{window.start_us / 1e6:.1f} s",
@@ -207,4 +239,4 @@ def _drift(drift: Drift) -> Listing:
         for window in drift.windows
     ]
     headers = (">from", ">runs", ">median", ">change", ">hottest", ">CPU clock")
-    return Listing("Under sustained load", headers, rows)
+    return Listing(f"Under sustained load{suffix}", headers, rows)
