@@ -39,8 +39,15 @@ OTHER_PROGRAMS = {
 }
 
 
-def pages_with(language):
-    return pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, language)], ids=name_of)
+def needs_pandas(page):
+    return any("to_pandas" in block for block in blocks(page, "python"))
+
+
+PYTHON_PAGES = [
+    pytest.param(page, id=name_of(page), marks=[pytest.mark.lab("pandas")] * needs_pandas(page))
+    for page in PAGES
+    if blocks(page, "python")
+]
 
 
 def test_every_block_names_a_known_language():
@@ -81,22 +88,26 @@ def test_a_mark_covers_the_lines_up_to_an_empty_one():
 
 
 @on_linux_x86_64
-@pages_with("python")
+@pytest.mark.parametrize("page", PYTHON_PAGES)
 def test_python_runs(page, desk, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if needs_pandas(page):
+        monkeypatch.syspath_prepend(lab_folder("pandas") / "package")
     names = {}
     for block in blocks(page, "python"):
         tree = ast.parse(block)
         if MARK.match(block):
             continue
-        if "to_pandas" in block:
-            monkeypatch.syspath_prepend(lab_folder("pandas") / "package")
         for node in ast.walk(tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 desk.provide(node.value)
         with short_rounds():
             exec(block, names)
 
+    for name in [name for name in names if name.startswith("test_")]:
+        # An example of a gate in a test. One round cannot decide it.
+        with short_rounds(), pytest.raises(AssertionError, match="round"):
+            names[name]()
     assert not Path("edgeprof-results").exists()
 
 
