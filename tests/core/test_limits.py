@@ -144,7 +144,7 @@ def test_compare_holds_the_candidate_in_every_view(tmp_path):
         == within.json["limits"][0]
     )
     assert past.status == 1 and "Gate **failed** (latency at most 5.00 ms)" in past.stdout
-    assert "150 MiB: 50% less (interval 50% less to 50% less)" in past.stdout
+    assert "150 MiB: 50% less |" in past.stdout
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,16 @@ def test_fewer_threads_are_advised_only_where_there_are_several(one_thread):
     assert ("fewer threads" in note.message) != one_thread
 
 
+def test_a_step_of_xnnpack_has_the_type_of_its_layer():
+    summary = api.summarize(capture_of(op("conv", 100, "Fully Connected (NC) GEMM", "XNNPACK")))
+    summary = replace(
+        summary, operators=(replace(summary.operators[0], source_types=("CONV_2D",)),)
+    )
+
+    assert re.search(r"conv +CONV_2D", as_text(summary))
+    assert re.search(r"conv +Fully Connected", as_text(summary, details=True))
+
+
 def test_every_finding_is_named_and_the_hint_to_tune_keeps_its_command():
     found = [Finding(code=str(n), message=f"Found {n}.", remedy=f"Remedy {n}.") for n in range(4)]
     hint = Finding(code="hint", message="It may gain.", command="edgeprof tune model.onnx")

@@ -170,7 +170,9 @@ def test_a_comparison_has_a_speedup_for_each_input_shape(show):
 
 def test_only_a_layer_with_a_verdict_is_painted_as_a_gain_or_a_loss(show):
     def side(label, gain_us, loss_us, unsure_us):
-        steady = capture_of(op("gain", gain_us), op("loss", loss_us), op("unsure", 700), label=label)
+        steady = capture_of(
+            op("gain", gain_us), op("loss", loss_us), op("unsure", 700), label=label
+        )
         spans = steady.spans
         unsure_ns = np.array(unsure_us)[spans.column("run") // 4] * 1000
         self_ns = np.where(spans.column("operator") == 2, unsure_ns, spans.column("self_ns"))

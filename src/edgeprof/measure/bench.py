@@ -294,8 +294,8 @@ class Bench:
             found = check.obstacle or first_fault(check) or "No layer makes a NaN."
             message = f"{found} For each layer's error, name a second model or use --vary."
             yield Note("layer-error-alone", message, headline=True)
-        runtimes = (part.manifest.runtime for part in variant.parts)
-        yield from variant.contention.notes(one_thread=any(x and x.threads == 1 for x in runtimes))
+        runtime = capture.manifest.runtime
+        yield from variant.contention.notes(one_thread=bool(runtime and runtime.threads == 1))
         if variant.shared_cpus:
             yield from shared_cpus_notes(cpu for each in self.variants for cpu in each.shared_cpus)
         if self.had_to_queue:

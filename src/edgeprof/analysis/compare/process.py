@@ -87,8 +87,9 @@ def _more_or_less(ratio: float) -> str:
 
 def memory_text(change: ProcessChange, *, interval: bool) -> str:
     """Such as `12% less`, with its verdict where that is not a plain one."""
-    ends = change.low and change.high and map(_more_or_less, (change.low, change.high))
-    return _judged(change, _more_or_less(change.ratio), " to ".join(ends) if ends else "", interval)
+    low, high = (_more_or_less(end) if end else "" for end in (change.low, change.high))
+    ends = "" if low == high else f"{low} to {high}"
+    return _judged(change, _more_or_less(change.ratio), ends, interval)
 
 
 def time_text(change: ProcessChange, *, interval: bool) -> str:

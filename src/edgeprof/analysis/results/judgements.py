@@ -9,7 +9,7 @@ from edgeprof.capture import Note
 from edgeprof.capture.manifest import Affected as Affected
 
 INCONSISTENT = "inconsistent"  # The code of the doubt on figures that contradict each other.
-_ROUTINE = ("heat-unchecked", "shared-cpus", "several-graphs")
+_ROUTINE = ("heat-unchecked", "shared-cpus", "several-graphs", "nx-no-time")
 
 
 class Doubt(Struct, frozen=True, kw_only=True):

@@ -23,12 +23,13 @@ from edgeprof.views.terminal.sections import (
     operators,
     outputs,
     process,
+    sampling,
     telemetry,
 )
 from edgeprof.views.terminal.tables import Listing, bulleted, facts, plain
 
 _Said = TypeVar("_Said", Doubt, Note)
-_IN_OVERVIEW = ("model", "runtime", "runtime version", "format", "device", "SoC")
+_IN_OVERVIEW = ("model", "format")
 
 
 def experiment_sections(
@@ -64,13 +65,12 @@ def _pair(
         *(process.process_rows(comparison, details=True) if details else ()),
         *headline.difference_rows(comparison, details=details, known=_IN_OVERVIEW),
     ]
-    stages = list(generation.stage_changes(comparison))
+    stages = list(generation.comparison_sections(comparison))
     yield from stages
     yield Group(
         _overview(variants, details, has_stages=bool(stages)), *([facts(rows)] if rows else [])
     )
     yield from sections(comparison, details=details, without=(headline, generation, gate))
-    yield from generation.block_changes(comparison) if details else ()
 
 
 def _sweep(
@@ -83,10 +83,11 @@ def _sweep(
     if details:
         yield _overview(variants, details, has_stages=all(each.generation for each in sweep))
     for each in sweep:
-        tables = [*generation.stage_changes(each), *operators.shape_changes(each)]
+        tables = [*generation.comparison_sections(each), *operators.shape_changes(each)]
         if details or outputs.have_changed(each):
             tables += outputs.comparison_sections(each, details=details, most_rows=3)
         tables += layer_errors.comparison_sections(each, most_rows=3)
+        tables += sampling.comparison_sections(each, details=details)
         if details:
             tables += findings.comparison_sections(each, details=True)
         if tables:

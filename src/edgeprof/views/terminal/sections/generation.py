@@ -154,19 +154,9 @@ def _growth_text(generation: Generation) -> str | None:
 def comparison_sections(
     comparison: Comparison, *, details: bool = False
 ) -> Iterator[RenderableType]:
-    yield from stage_changes(comparison)
-    yield from block_changes(comparison) if details else ()
-
-
-def stage_changes(comparison: Comparison) -> Iterator[RenderableType]:
     if comparison.generation and (stages := comparison.generation.stages):
         headers = ("", *side_headers(comparison), ">speed", ">interval")
         yield Listing(None, headers, map(_change_row, stages))
-
-
-def block_changes(comparison: Comparison) -> Iterator[RenderableType]:
-    if comparison.generation and comparison.generation.blocks:
-        yield _block_changes(comparison.generation)
 
 
 def _change_row(stage: StageChange) -> tuple[str, ...]:
@@ -175,7 +165,7 @@ def _change_row(stage: StageChange) -> tuple[str, ...]:
     return name, *sides, *verdict_cells(stage.speedup, stage.verdict)
 
 
-def _block_changes(generation: GenerationChange) -> Listing:
+def block_changes(generation: GenerationChange) -> Listing:
     stages = [stage for stage in _STAGE_NAMES if stage in {row.stage for row in generation.blocks}]
     paths = list(dict.fromkeys(row.path for row in generation.blocks))
     blocks = generation.blocks

@@ -9,6 +9,7 @@ from edgeprof.analysis.results.comparison import Comparison
 from edgeprof.analysis.results.judgements import Doubt, cautions, doubts_on
 from edgeprof.analysis.results.summary import Generation, Realtime, Summary
 from edgeprof.capture import Note
+from edgeprof.capture.samples import short_name
 from edgeprof.views.terminal.sections.generation import clip_shares_text, first_token_text
 from edgeprof.views.terminal.sections.memory import peak_text
 from edgeprof.views.terminal.sections.process import process_rows
@@ -56,6 +57,9 @@ def answer(summary: Summary) -> str:
     if not (figure := _main_figure(summary)):
         if summary.work:
             return f"{name} {work_text(summary.work)}."
+        if hottest := next((each for each in summary.functions if not each.waiting), None):
+            share = f"{units.percent(hottest.share)} of the samples"
+            return f"In {name}, the hottest function is {short_name(hottest.name)}, with {share}."
         return f"{name} {recording_text(summary.telemetry)}." if summary.telemetry else name
     if summary.basis != "measured":
         return f"{summary.basis.capitalize()}, not measured on the hardware: {name} {figure}."

@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from edgeprof import units
 from edgeprof.analysis.results.comparison import Comparison, LayerChange
 from edgeprof.analysis.results.summary import ModuleCost, Summary
+from edgeprof.views.terminal.sections.generation import block_changes
 from edgeprof.views.terminal.sections.operators import (
     change_texts,
     cost_text,
@@ -21,6 +22,7 @@ _ROWS = 12
 _BRIEF_ROWS = 5
 _SMALLEST_MODULE = 0.01
 _MOSTLY = 0.5
+_NO_CHANGE = "No layer is clearly faster or slower."
 _NEXT_STEP = {
     "names": "by name alone. To match the rest and see what was fused, add --model and --optimized",
     "model": "by the model's names. To match the rest, give the optimised graph with --optimized",
@@ -100,12 +102,14 @@ def _modules(modules: list[ModuleCost], summary: Summary) -> Listing:
 def comparison_sections(
     comparison: Comparison, *, details: bool = False
 ) -> Iterator[RenderableType]:
-    if not comparison.steps or (comparison.generation and comparison.generation.blocks):
-        return
-    if details or has_changes_to_show(comparison):
+    if comparison.generation and comparison.generation.blocks:
+        if details:
+            yield block_changes(comparison.generation)
+    elif comparison.steps and details:
         yield _changes(comparison, details)
-    else:
-        yield plain("No layer is clearly faster or slower.")
+    elif comparison.steps and any(layer.role == "layer" for layer in comparison.layers):
+        is_noise = not has_changes_to_show(comparison)
+        yield plain(_NO_CHANGE) if is_noise else _changes(comparison, details)
 
 
 def _changes(comparison: Comparison, details: bool) -> Listing:
@@ -144,7 +148,7 @@ def _footer(layers: list[LayerChange], shown: list[LayerChange], *, interrupted:
     elif all(layer.baseline is None or layer.candidate is None for layer in layers):
         lines = ["No layer has a verdict, because none has a cost on both sides."]
     elif set(counts) == {"unconfirmed"}:
-        lines = ["No layer has a verdict, because the two were not profiled together."]
+        lines = ["No layer has a verdict. That needs several rounds that profile both sides."]
     else:
         lines = ["Layers: " + ", ".join(f"{n:,} {word}" for word, n in counts.most_common()) + "."]
     if interrupted:

@@ -22,7 +22,7 @@ from edgeprof.views.terminal.tables import Listing, facts, heading, left_out
 ORDER = 32
 _MOST_CHAINS = 8
 _MOST_OPERATORS = 60
-_BRIEF_OPERATORS = 15
+_BRIEF_OPERATORS = 18
 _BRIEF_CHAINS = 3
 _DETAIL_WIDTH = 34  # What 80 columns leave beside the figures, so that no operator is cut out.
 _COUNTED = {"0": "mode 0: summed over all cores", "1": "mode 1: counted on the busiest core"}

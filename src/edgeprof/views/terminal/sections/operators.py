@@ -18,7 +18,7 @@ ORDER = 30
 _MOST_ROWS = 10
 _BRIEF_ROWS = 5
 _BRIEF_TYPES = 4
-_VISIBLE_SHARE = 0.0005
+_VISIBLE_SHARE = 0.005
 _LONGEST_HEADER = 13
 _BAR_WIDTH = 16
 
@@ -61,20 +61,20 @@ def side_headers(comparison: Comparison) -> tuple[str, str]:
 def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
     if summary.shapes:
         yield _shapes(summary)
-    most = _MOST_ROWS if details else _BRIEF_ROWS
     if summary.total is not None and details:
         yield _engines(summary)
         if any(row.type for row in summary.types) and not summary.generation:
             yield _types(summary)
-        yield _operators(summary, most)
+        yield _operators(summary, details)
     elif summary.total is not None:
         yield from _in_brief(summary)
     elif summary.queueing:
         yield _engines_with_queueing(summary)
         if summary.operators[0].cost is not None:
-            yield _operators(summary, most)
+            yield _operators(summary, details)
     if summary.metrics and (details or summary.total is None):
-        rows = [(row.name, _figure(row.value, row.unit)) for row in summary.metrics[: 2 * most]]
+        most = 2 * (_MOST_ROWS if details else _BRIEF_ROWS)
+        rows = [(row.name, _figure(row.value, row.unit)) for row in summary.metrics[:most]]
         footer = left_out(len(summary.metrics) - len(rows), "figure")
         yield Listing("Other figures", ("figure", ">value"), rows, footer)
 
@@ -92,7 +92,7 @@ def _in_brief(summary: Summary) -> Iterator[RenderableType]:
     if not has_own_table or may_offload or len(summary.engines) > 1:
         yield Group(heading(_where_title(summary)), facts(rows))
     if not has_own_table:
-        yield _operators(summary, _BRIEF_ROWS)
+        yield _operators(summary, details=False)
 
 
 def _shares(parts: Iterable[tuple[str | None, float | None]]) -> str:
@@ -193,7 +193,14 @@ def layer_name(row: OperatorCost) -> str:
     return f"{row.layer} +{fused}" if fused > 0 else row.layer
 
 
-def _operators(summary: Summary, most: int) -> Listing:
+def _own_type(row: OperatorCost) -> str | None:
+    """XNNPACK names a step by its kernel, so that a 1×1 convolution is `Fully Connected (…)`."""
+    is_kernel = row.engine == "XNNPACK" and not row.partition and row.source_types
+    return (row.source_types[0] if is_kernel else None) or row.type
+
+
+def _operators(summary: Summary, details: bool) -> Listing:
+    most = _MOST_ROWS if details else _BRIEF_ROWS
     listed = [row for row in summary.operators if row.cost is not None or not summary.queueing]
     shown = listed[:most]
     like = shown[0].cost
@@ -201,7 +208,7 @@ def _operators(summary: Summary, most: int) -> Listing:
     rows = [
         (
             layer_name(row),
-            row.type,
+            row.type if details else _own_type(row),
             cost_text(summary, row.cost, like),
             units.percent(row.share),
             *([row.gflops and units.significant(row.gflops)] if has_rate else []),

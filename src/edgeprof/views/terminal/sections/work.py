@@ -15,7 +15,8 @@ _INPUTS = 6
 
 
 def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableType]:
-    if summary.work and summary.total is None:
+    """A VGF model's graph, which has a table of its own, takes the place of these."""
+    if summary.work and summary.total is None and (details or summary.format != "vgf"):
         most = _ROWS if details else _ROWS // 2
         if details:
             yield Group(heading("Work for one inference"), _totals(summary, summary.work))
@@ -57,11 +58,7 @@ def _by_type(work: ModelWork, most: int) -> Listing:
         titled("Work by type", most, len(work.types)),
         ("type", ">count", ">MACs", ">weights", ">read+written"),
         (
-            (
-                row.type,
-                row.operators,
-                *(_sum_text(row, figure, like) for figure in figures),
-            )
+            (row.type, row.operators, *(_sum_text(row, figure, like) for figure in figures))
             for row in work.types[:most]
         ),
     )
