@@ -11,7 +11,7 @@ from edgeprof import units
 from edgeprof.analysis.compare.speedup import range_text
 from edgeprof.analysis.results.judgements import Finding
 from edgeprof.capture import Note, eprof
-from edgeprof.capture.model import with_notes
+from edgeprof.capture.model import with_manifest, with_notes
 from edgeprof.measure.contention import Contention
 from edgeprof.views.markdown import comparison_markdown
 from edgeprof.views.terminal.render import as_text
@@ -33,7 +33,7 @@ def show(tmp_path, monkeypatch):
 
     def show(*captures, command="show", flags=()):
         for number, capture in enumerate(captures):
-            eprof.save(capture, tmp_path / f"{number}.eprof")
+            eprof.save(with_manifest(capture, position=number), tmp_path / f"{number}.eprof")
         outcome = edgeprof(command, tmp_path, *flags)
         return (outcome.stdout + outcome.stderr).splitlines()
 
@@ -41,8 +41,8 @@ def show(tmp_path, monkeypatch):
 
 
 def network(label, scale=1.0, **manifest):
-    layers = (op(f"/block.{n}/Op{n % 20}", scale * (100 + n), f"Op{n % 20}") for n in range(60))
-    return capture_of(*layers, noise=0.01, label=label, **manifest)
+    layers = (op(f"/block.{n}/Op{n % 20}", scale * (100 + n), f"Op{n % 20}") for n in range(30))
+    return capture_of(*layers, rounds=6, noise=0.005, label=label, **manifest)
 
 
 def decoder(label, scale=1.0):
@@ -51,7 +51,7 @@ def decoder(label, scale=1.0):
 
 @pytest.mark.parametrize(
     ("make", "answer"),
-    [(network, "takes 7.8"), (decoder, "old generates 50.1 tokens/s at depth 128")],
+    [(network, "takes 3.4"), (decoder, "old generates 50.1 tokens/s at depth 128")],
 )
 def test_one_capture_leads_with_its_answer_and_fits_a_screen(show, make, answer):
     plain, details = show(make("old")), show(make("old"), flags=["--details"])
@@ -85,7 +85,7 @@ def test_a_sweep_hides_no_doubt_and_no_failed_gate(show):
     doubt = Note("steps-missing", "Some steps are missing.", headline=True, affects=("time",))
     captures = network("a"), with_notes(network("b"), doubt), network("c", 2)
 
-    text = " ".join(show(*captures, flags=["--max", "latency=10ms"]))
+    text = " ".join(show(*captures, flags=["--max", "latency=5ms"]))
 
     assert f"Doubt: b: {doubt.message}" in text and "c: Gate failed" in text
 
@@ -132,7 +132,9 @@ def test_fewer_threads_are_advised_only_where_there_are_several(one_thread):
 
 
 def test_a_step_of_xnnpack_has_the_type_of_its_layer():
-    summary = api.summarize(capture_of(op("conv", 100, "Fully Connected (NC) GEMM", "XNNPACK")))
+    summary = api.summarize(
+        capture_of(op("conv", 100, "Fully Connected (NC) GEMM", engine="XNNPACK"))
+    )
     summary = replace(
         summary, operators=(replace(summary.operators[0], source_types=("CONV_2D",)),)
     )
