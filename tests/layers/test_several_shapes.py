@@ -14,6 +14,15 @@ from tests.targets.short_rounds import short_rounds
 WIDTH, ROWS = 64, (3, 40)
 
 
+def profiled(model):
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(model.with_name("profile"))
+    session = onnxruntime.InferenceSession(str(model), options)
+    for rows in 2 * ROWS[:1] + 4 * ROWS[1:]:
+        session.run(None, {"x": np.ones((rows, WIDTH), np.float32)})
+    return session.end_profiling()
+
+
 def products(summary):
     return [row for row in summary.operators if "MatMul" in row.layer]
 
@@ -47,14 +56,19 @@ def test_a_measured_models_layers_have_the_work_of_each_shape(tmp_path, write, n
     check_each_shape(api.summarize(tmp_path / "stored.eprof"))
 
 
+def test_work_on_shapes_beyond_the_limit_is_unknown_and_not_zero(tmp_path, monkeypatch):
+    monkeypatch.setattr("edgeprof.capture.shapes.MOST_SHAPES", 1)
+    model = models.perceptron(tmp_path / "net.onnx", rows="rows")
+
+    summary = api.summarize(api.load(profiled(model), model=model))
+
+    macs = [each.work.macs for each in (*summary.shapes, summary)]
+    assert macs == [2 * ROWS[0] * WIDTH * WIDTH, None, None]
+
+
 def test_an_imported_profile_has_them_too_and_weighs_each_shape_by_its_runs(tmp_path):
     model = models.perceptron(tmp_path / "net.onnx", rows="rows")
-    options = onnxruntime.SessionOptions()
-    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
-    session = onnxruntime.InferenceSession(str(model), options)
-    for rows in 2 * ROWS[:1] + 4 * ROWS[1:]:
-        session.run(None, {"x": np.ones((rows, WIDTH), np.float32)})
-    profile = session.end_profiling()
+    profile = profiled(model)
 
     summary = api.summarize(api.load(profile, model=model))
 

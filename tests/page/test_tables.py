@@ -51,7 +51,7 @@ def test_a_sweep_names_its_best_and_never_praises_broken_outputs(show):
     best = explorer.card("Best variant")
     expect(best.locator(".headline-value")).to_have_text("quick")
     expect(best).to_contain_text("2.00× faster")
-    expect(best).to_contain_text("nan (its outputs are broken)")
+    expect(best).to_contain_text("nan is ruled out: its outputs are broken.")
     speeds = ["", "22.0× faster", "4.00× faster", "2.00× faster", "3.80× slower"]
     assert explorer.column("Variants", "Speed") == speeds
     assert explorer.column("Variants", "Outputs")[1:4] == ["broken", "identical", "identical"]
@@ -59,7 +59,7 @@ def test_a_sweep_names_its_best_and_never_praises_broken_outputs(show):
     green = explorer.card("Variants").locator("tr:has([data-tone=good]) .link")
     expect(green).to_have_text(["quick"])
     assert paint(explorer.card("Scaling").locator(".mark")).count("good") == 1
-    expect(explorer.card("Scaling")).to_contain_text("22.0× faster, but its outputs are broken")
+    expect(explorer.card("Scaling")).to_contain_text("BaselineRuled outRuled out2.00× faster")
     rows = {row["label"]: row for row in explorer.download("Variants")}
     assert [label for label, row in rows.items() if row["best"] == "true"] == ["quick"]
     assert (rows["nan"]["outputs"], rows["doubted"]["doubts"]) == ("broken", "file-incomplete")

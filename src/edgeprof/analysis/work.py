@@ -105,9 +105,12 @@ def _totals(operators: Sequence[OperatorCost], stored_bytes: int | None) -> dict
         "weight_bytes": stored or [op.weight_bytes for op in operators],
         "activation_bytes": [_in_a_run(op, op.activation_bytes) for op in operators],
     }
-    sums = {
-        name: None if column.count(None) == len(column) else round(sum(filter(None, column)))
-        for name, column in columns.items()
-    }
+    sums = {name: _at_least(column) for name, column in columns.items()}
     partial = tuple(name for name, column in columns.items() if None in column)
     return {"operators": len(operators), "partial": partial, **sums}
+
+
+def _at_least(figures: Sequence[float | None]) -> int | None:
+    """The sum of those that are known. Where all the work is in the others, it is unknown."""
+    total = round(sum(filter(None, figures)))
+    return total if total or (figures and None not in figures) else None

@@ -178,7 +178,7 @@ class ShapeSummary(Struct, frozen=True, kw_only=True):
     total: float | None
     remainder: float | None
     profiled_run_us: float | None
-    operators: tuple[OperatorCost, ...]  # With their shapes and work on these inputs.
+    operators: tuple[OperatorCost, ...]  # With their shapes and work on it, for the first 32 sets.
     types: tuple[TypeCost, ...]
     work: ModelWork | None = None
 

@@ -42,7 +42,10 @@ class Graphs:
         check: bool,
     ) -> None:
         self._model, self._optimized, self._told, self._check = model, optimized, told, check
-        self._source, self._identities = _load_source(model, check) if model else (None, None)
+        self._source: Graph | None = None
+        self._identities: Identities | None = None
+        if model:
+            self._source, self._identities = _load_source(model, check)
         self._executed = load_graph(optimized) if optimized else None
 
     def place(

@@ -49,8 +49,9 @@ export function breakdownBar(summary, full = breakdownTotal(summary)) {
   const keys = parts.map((part) => {
     const { key, name, overhead } = part;
     const meaning = key === "unaccounted" && queueing.length ? QUEUED : MEANINGS[key];
+    const isWhole = key !== "unaccounted" && part.share > 1 - 1e-9; // Its 100% would say nothing.
     return [
-      entry(sentenceCase(name), meaning, paint(key), part),
+      entry(sentenceCase(name), meaning, paint(key), isWhole ? { ...part, share: null } : part),
       overhead && entry("of which overhead", OVERHEAD, paint(key, true), overhead),
     ];
   });

@@ -111,7 +111,7 @@ function single(capture, operator, shape) {
         operator.name && operator.name !== operator.layer ? breakable(operator.name) : null,
       ],
       ["Engine", operator.engine],
-      ["Module", operator.module],
+      ["Module", optional(operator.module, breakable)],
       ...nxPlace(operator),
     ]),
     section(
@@ -143,7 +143,7 @@ function onEachShape({ id }, inputShapes) {
   const rest = inputShapes.length - SHAPES;
   return [
     ...versions.flatMap(([label, operator]) => [
-      h("p.muted", `On ${label}`),
+      h("p.caption", `On ${label}`),
       tensorShapes(operator),
     ]),
     versions.length > 0 && rest > 0 && h("p.muted", `and ${plural(rest, "more input shape")}`),

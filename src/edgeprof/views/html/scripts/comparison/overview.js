@@ -150,7 +150,7 @@ export function bothBreakdowns(captures) {
   const { unit } = drawn[0].summary;
   const about = drawn.some((capture) => capture.summary.overlapping)
     ? "Engines overlap, so the parts need not add up to a run."
-    : "Mean of the profiled runs.";
+    : "Mean of the profiled runs. Shares are of the operators' cost.";
   return h(
     ".where",
     h(

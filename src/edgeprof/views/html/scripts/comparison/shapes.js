@@ -21,6 +21,6 @@ export function shapeChangeCard(comparisons) {
     costColumn("Candidate", "candidate", "us"),
     ...speedColumns(),
   ];
-  const about = "The overall figure mixes these, and the largest count most.";
+  const about = "The slowest weigh most in the overall speed-up. The output check is of them all.";
   return tableCard("Each input shape", { about, columns, rows });
 }

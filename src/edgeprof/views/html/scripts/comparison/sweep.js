@@ -3,7 +3,7 @@
 import { rangeOf } from "../core/axes.js";
 import { chart } from "../core/chart.js";
 import { costColumn, figure, text } from "../core/columns.js";
-import { badge, card, h, legend } from "../core/dom.js";
+import { badge, card, h } from "../core/dom.js";
 import { duration, isKnown, shorten, size } from "../core/format.js";
 import { groupBy, highest } from "../core/lists.js";
 import { emit, captureNamed } from "../core/state.js";
@@ -91,18 +91,18 @@ function bestCard(best, rows) {
     );
   const faults = [...groupBy(rows, (row) => row.ruled_out)]
     .filter(([fault]) => fault)
-    .map(([fault, own]) => `${own.map((row) => row.label).join(", ")} (${fault})`);
+    .map(([fault, own]) => {
+      const whom = (own.length > 1 ? "Each of " : "") + own.map((row) => row.label).join(", ");
+      return h("p.muted", `${whom} is ruled out: ${fault}.`);
+    });
+  const remarks = best.message.replace(`Best: ${best.label}.`, "").trim();
   return h(
     "section.card.answer",
     { "aria-label": "Best variant" },
     h(".label", "Best variant"),
     h(".headline-value.name", best.label ?? "None"),
     speed,
-    h(
-      ".sentences",
-      h("p", best.message),
-      faults.length > 0 && h("p.muted", `Ruled out: ${faults.join("; ")}.`),
-    ),
+    h(".sentences", remarks && h("p", remarks), faults),
   );
 }
 
@@ -170,7 +170,7 @@ function scalingCard(rows) {
   const about = "Higher is faster. Whiskers are the intervals; the dashed line is the baseline.";
   return card(
     "Scaling",
-    { about, tools: points.some((point) => point.ruled_out) && legend([["Ruled out", "warning"]]) },
+    { about },
     chart({
       label: "Speed-up of each variant",
       height: 300,
@@ -200,5 +200,5 @@ function drawVariant(plot, point) {
     ],
     select: () => open(point),
   });
-  plot.label({ x, y, dy: -16, centred: true, text: fault ? `${speed}, but ${fault}` : speed });
+  plot.label({ x, y: high ?? y, dy: -14, centred: true, text: fault ? "Ruled out" : speed });
 }
