@@ -41,7 +41,7 @@ export function roundStep(rough) {
 
 /** Pairs of value and text, about `most` of them at most. */
 export function ticksOf(axis, most) {
-  const [low, high] = axis.range;
+  const [low, high] = [lowest(axis.range), highest(axis.range)]; // An axis may run downwards.
   if (axis.ticks) return axis.ticks;
   const isInside = (value) => value >= low && value <= high;
   if (axis.names) return [...axis.names.entries()].filter(([index]) => isInside(index));
