@@ -66,7 +66,8 @@ class Finds:
 
     def add_folder(self, folder: Path, read_options: ReadOptions | None) -> bool:
         """Whether it holds anything. Without `read_options`, other tools' folders are left out."""
-        paths = list(self._beneath(folder, read_options is not None, set(), ask=True))
+        with progress.task(f"looking through {folder}"):
+            paths = list(self._beneath(folder, read_options is not None, set(), ask=True))
         first = len(self.found)
         with progress.task(f"reading {folder}", len(paths)) as task:
             for done, path in enumerate(paths):
@@ -131,7 +132,10 @@ class Finds:
 
 def _format_of(folder: Path) -> str | None:
     """Where it is one input. A folder that only has NX captures further down is none."""
-    reader = find_reader(InputFile(folder))
+    try:
+        reader = find_reader(InputFile(folder))
+    except InputError:  # A file in it cannot be opened, and may well be no profile.
+        return None
     if reader and reader.format == "nx-capture" and capture_roots(folder) not in ([], [folder]):
         return None
     return reader.format if reader else None
