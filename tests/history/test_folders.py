@@ -10,6 +10,7 @@ import pytest
 import edgeprof as api
 from edgeprof.api import figures
 from edgeprof.capture import TABLE_ROWS, Device, eprof
+from tests.core.builders import profile_text, two_operator_runs
 from tests.history.made import COMMITS, Job, model, old_and_new
 from tests.nx import test_vela
 from tests.nx.synthetic import write_capture
@@ -210,6 +211,19 @@ def test_an_earlier_releases_table_has_the_columns_and_rows_that_loading_gives()
     table = getattr(eprof.load(path), name)
     assert found["columns"] == list(TABLE_ROWS[name].__struct_fields__)
     assert found["rows"] == [[getattr(row, column) for column in found["columns"]] for row in table]
+
+
+def test_a_folder_of_other_tools_profiles_is_read_in_the_order_of_their_names():
+    Path("logs").mkdir()
+    perceptron("logs/model.onnx")
+    Path("logs/notes.txt").write_text("nothing to read")
+    for day in (10, 9):
+        Path(f"logs/day-{day}.json").write_text(profile_text(two_operator_runs(day)))
+
+    outcome = edgeprof("history", "logs", "--json")
+
+    assert names(outcome) == ["day-9", "day-10"]
+    assert outcome.json["left_out"] == []
 
 
 def test_a_folder_without_captures_says_what_to_name():

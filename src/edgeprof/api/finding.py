@@ -18,6 +18,7 @@ from edgeprof.readers.source import InputFile
 from edgeprof.units import plural
 
 _OWN_FORMATS = "edgeprof-"  # What a `run` or `record` that was killed leaves in its folder.
+_NOT_PROFILES = (".onnx", ".ort", ".tflite", ".vgf", ".gguf", ".html")
 _MOST_FAULTS_NAMED = 5
 _STARTED_TOGETHER_S = 2  # The experiments of one run on several targets.
 
@@ -65,14 +66,20 @@ class Finds:
                 self.faults[str(path)] = error
 
     def add_folder(self, folder: Path, read_options: ReadOptions | None) -> bool:
-        """Whether it holds anything. Without `read_options`, other tools' folders are left out."""
+        """Whether it holds anything. Without `read_options`, other tools' output is left out.
+
+        Their loose files count only where there is no `.eprof`, beside which they are its exports.
+        """
         with progress.task(f"looking through {folder}"):
-            paths = list(self._beneath(folder, read_options is not None, set(), ask=True))
+            loose: list[Path] = []
+            paths = list(self._beneath(folder, loose, read_options is not None, set(), ask=True))
+            if read_options and not any(path.suffix == ".eprof" for path in paths):
+                paths += filter(_is_profile, loose)
         first = len(self.found)
         with progress.task(f"reading {folder}", len(paths)) as task:
             for done, path in enumerate(paths):
                 task.update(done)
-                if not path.is_dir():
+                if path.suffix == ".eprof" and not path.is_dir():
                     self.add_file(path)
                 elif self._is_new(path):
                     self._add_whole(path, read_options)
@@ -95,17 +102,27 @@ class Finds:
         self._seen.add(os.path.realpath(path))
         return len(self._seen) > count
 
-    def _add_whole(self, folder: Path, read_options: ReadOptions | None) -> None:
+    def _add_whole(self, path: Path, read_options: ReadOptions | None) -> None:
         try:
-            captures = read_file(InputFile.from_argument(folder), read_options)
-            self.found += (Found.in_memory(replace(one, origin=str(folder))) for one in captures)
+            captures = read_file(InputFile.from_argument(path), read_options)
+            self.found += (Found.in_memory(replace(one, origin=str(path))) for one in captures)
         except InputError as error:
-            self.faults[str(folder)] = error
+            # Unrelated profiles of ONNX Runtime look like the steps of one generation at first.
+            files = sorted(path.glob("[!.]*"), key=lambda each: _naturally(each.name))
+            profiles = [each for each in files if each.is_file() and _is_profile(each)]
+            if read_options is None or len(profiles) < 2:
+                self.faults[str(path)] = error
+                return
+            for file in filter(self._is_new, profiles):
+                self._add_whole(file, read_options)
 
     def _beneath(
-        self, folder: Path, foreign: bool, visited: set[str], *, ask: bool
+        self, folder: Path, loose: list[Path], foreign: bool, visited: set[str], *, ask: bool
     ) -> Iterator[Path]:
-        """Each `.eprof` and, with `ask`, each folder that a reader takes as one input."""
+        """Each `.eprof` and, with `ask`, each folder that a reader takes as one input.
+
+        The other files outside such folders are added to `loose`.
+        """
         if (real := os.path.realpath(folder)) in visited:
             return
         visited.add(real)
@@ -122,12 +139,14 @@ class Finds:
             self.faults[str(folder)] = InputError(message, hint="check its permissions")
             return
         yield from (folder / each.name for each in files)
+        loose += (folder / each.name for each in entries if ask and not whole and each.is_file())
         is_own = bool(whole and whole.startswith(_OWN_FORMATS))
         if whole and (is_own or foreign):
             yield folder
         for child in (folder / each.name for each in children):
             if not child.match(unfinished.FOLDER.format("[0-9]*")):
-                yield from self._beneath(child, foreign, visited, ask=ask and (is_own or not whole))
+                asks = ask and (is_own or not whole)
+                yield from self._beneath(child, loose, foreign, visited, ask=asks)
 
 
 def _format_of(folder: Path) -> str | None:
@@ -139,6 +158,13 @@ def _format_of(folder: Path) -> str | None:
     if reader and reader.format == "nx-capture" and capture_roots(folder) not in ([], [folder]):
         return None
     return reader.format if reader else None
+
+
+def _is_profile(path: Path) -> bool:
+    try:
+        return path.suffix.lower() not in _NOT_PROFILES and bool(find_reader(InputFile(path)))
+    except (InputError, OSError):
+        return False
 
 
 def is_stored(path: Path) -> bool:

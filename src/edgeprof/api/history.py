@@ -68,5 +68,8 @@ def history_in(finds: Finds, by: str | None, warmup: int | None) -> History:
         [Entry(next(shown).manifest, found.origin, figures) for found, figures in run]
         for run in runs
     ]
-    faults = [LeftOut(path=path, reason=error.message) for path, error in finds.faults.items()]
+    faults = [
+        LeftOut(path=path, reason=error.message, is_unreadable=True)
+        for path, error in finds.faults.items()
+    ]
     return history_of(entries, by, faults)

@@ -40,7 +40,9 @@ def history_of(
     by = _tag(by, {key for run in runs for each in run for key in each.manifest.tags})
     lines = list(lines_of(_in_order(runs, by), by))
     devices = _device_names(lines)
-    series = [_series(conditions, line, devices[conditions.device]) for conditions, line in lines]
+    series = [
+        _series(conditions, line, devices.get(conditions.device)) for conditions, line in lines
+    ]
     series = _titled(series, [line for _, line in lines])
     series = [each for own in grouped(series, lambda each: each.device) for each in own]
     return History(
@@ -51,9 +53,9 @@ def history_of(
 def _why_left_out(entry: Entry, without_searches: bool) -> str | None:
     measured = entry.figures.measured
     if without_searches and _SEARCH_TAG in entry.manifest.tags:
-        return "it is a trial of edgeprof tune"
+        return "made by edgeprof tune"
     if measured.latency_us is None and measured.peak_memory_bytes is None:
-        return "it has no latency or peak memory"
+        return "no latency or peak memory"
     return None
 
 
@@ -85,7 +87,7 @@ def _in_order(runs: Sequence[Sequence[Entry]], by: str | None) -> list[Entry]:
     return sorted((each for run in runs for each in run), key=lambda each: each.place)
 
 
-def _device_names(lines: Sequence[tuple[Conditions, list[Entry]]]) -> dict[Hashable, str | None]:
+def _device_names(lines: Sequence[tuple[Conditions, list[Entry]]]) -> dict[Hashable, str]:
     names = {}
     for own in grouped(lines, lambda line: line[0].device):
         devices = [device for _, line in own for each in line if (device := each.manifest.device)]
@@ -94,7 +96,7 @@ def _device_names(lines: Sequence[tuple[Conditions, list[Entry]]]) -> dict[Hasha
             name = plural(count, "machine") if count > 1 else last.name
             machine = f"{name} ({last.target})" if name else last.target
             names[own[0][0].device] = ", ".join(filter(None, (machine, last.soc)))
-    return {None: None, **dict(zip(names, numbered(list(names.values())), strict=True))}
+    return dict(zip(names, numbered(list(names.values())), strict=True))
 
 
 def _series(conditions: Conditions, line: Sequence[Entry], device: str | None) -> Series:

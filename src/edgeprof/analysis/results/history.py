@@ -98,6 +98,7 @@ class Series(Struct, frozen=True, kw_only=True):
 class LeftOut(Struct, frozen=True, kw_only=True):
     path: str
     reason: str
+    is_unreadable: bool = False
 
 
 class History(Struct, frozen=True, kw_only=True):

@@ -20,9 +20,10 @@ def history_sections(history: History, *, everything: bool = False) -> Iterator[
     for series in history.series:
         points = series.points if everything else _latest(series.points)
         yield Group(heading(series.heading), _table(history, series, points), *_remarks(points))
-    for reason, count in Counter(each.reason for each in history.left_out).items():
-        if reason.startswith("it "):  # A file that cannot be read has been named already.
-            yield plain(f"{units.plural(count, 'capture')} left out, since {reason}.", "dim")
+    # A file that cannot be read has been named already.
+    reasons = Counter(each.reason for each in history.left_out if not each.is_unreadable)
+    for reason, count in reasons.items():
+        yield plain(f"Left out: {units.plural(count, 'capture')} ({reason}).", "dim")
 
 
 def _latest(points: Sequence[Point]) -> list[Point]:

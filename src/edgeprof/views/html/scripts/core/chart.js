@@ -162,7 +162,7 @@ function xAxis(axis, { xTicks, boxes, isSlanted }, scale, height) {
   let taken = -Infinity; // A text that would run into the one before it is left out.
   const tick = ([value, text]) => {
     const across = scale.pixel(value);
-    const half = (isSlanted ? LINE : textWidth(text)) / 2;
+    const half = (isSlanted ? 1.5 * LINE : textWidth(text)) / 2;
     const fits = across - half > taken;
     if (fits) taken = across + half + GAP / 2;
     const turn = isSlanted ? (-180 * SLANT) / Math.PI : 0;

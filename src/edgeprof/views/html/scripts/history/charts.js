@@ -101,7 +101,7 @@ function rowOf(measure, points) {
         hover: () => hoverOf(point),
       });
       if (isStep && steps.length <= MOST_LABELLED)
-        plot.label({ x, y, dx: 10, dy: 12, text: changeAt(point) });
+        plot.label({ x, y, dx: 10, dy: -14, text: changeAt(point) });
     }
   };
   return { y: { title: measure.title, range, grid: true, fixed: true }, draw };
