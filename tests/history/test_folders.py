@@ -161,7 +161,8 @@ def test_a_real_run_keeps_the_figures_that_it_printed(no_analysis):
         results = api.run(*models, output="results", telemetry=False, tags={"commit": "f3a9"})
     no_analysis()
 
-    old, new = (series.points[0] for series in api.history("results").series)
+    [series] = api.history("results").series
+    old, new = series.points
     sql = "SELECT name, cost FROM costs WHERE capture = 'new'"
 
     assert [old.latency_us, new.latency_us] == [s.latency.median_us for s in results.summaries]

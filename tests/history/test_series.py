@@ -1,9 +1,12 @@
 """Which captures are one history, and which step is marked. The captures are synthetic."""
 
+from dataclasses import replace
+
 import pytest
 
 import edgeprof
-from edgeprof.capture import Device, Note, RuntimeInfo
+from edgeprof.capture import Device, Note, Operator, RuntimeInfo, Table
+from edgeprof.capture.manifest import Workload
 from edgeprof.capture.model import with_manifest
 from edgeprof.views.history import table_of
 from tests.history.made import COMMITS, Job, model, old_and_new
@@ -72,6 +75,25 @@ def test_a_model_is_followed_through_its_files(paths):
 
     assert names(series) == ["before f3a9", *COMMITS[:3]]
     assert list(steps(series)) == ["0b7e"]
+
+
+def test_an_old_model_that_is_exported_again_is_known_by_its_weights_and_operators():
+    def exported(path, ms, operator, commit):
+        capture = model(path, ms, path + commit, workload=Workload(weights_sha256="same"))
+        return replace(
+            capture, operators=Table(Operator, [Operator(id=0, name="a", type=operator)])
+        )
+
+    job = Job()
+    for commit, *sides in (("a", (9, "Add"), (9, "Sub")), ("b", (9, "Sub"), (18, "Pow"))):
+        paths = "main.onnx", "branch.onnx"
+        job.run(
+            *(exported(p, *own, commit) for p, own in zip(paths, sides, strict=True)), commit=commit
+        )
+
+    [series] = edgeprof.history(*job.captures).series
+
+    assert (names(series), list(steps(series))) == (["before a", "a", "b"], ["b"])
 
 
 def test_models_settings_devices_and_a_matrix_stay_apart():

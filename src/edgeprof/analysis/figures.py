@@ -1,5 +1,6 @@
 """The few figures of a capture that `history` and `query` need of hundreds at a time."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -9,7 +10,7 @@ from edgeprof.analysis.compare.comparison import compare_sweep, refusal
 from edgeprof.analysis.pair import Pair, Summarized
 from edgeprof.analysis.results.comparison import Comparison
 from edgeprof.analysis.results.history import Answers, Measured, Paired
-from edgeprof.analysis.results.summary import Summary
+from edgeprof.capture import Capture
 
 
 class CostRow(Struct, kw_only=True, array_like=True):
@@ -32,6 +33,8 @@ class Figures(Struct, frozen=True, kw_only=True):
     median_us: float | None
     mean_us: float | None
     method: str | None  # Latencies that differ in it are not one series.
+    # Of the weights and the executed graph. Two exports of one model share it, if not their bytes.
+    network: str | None
     packed_costs: msgspec.Raw  # They are most of it, and a history needs none.
     baseline: int | None = None  # Its position in the results folder.
     paired: Paired | None = None
@@ -58,7 +61,7 @@ def figures_of(analysed: Sequence[Summarized], comparisons: Sequence[Comparison]
     chosen = {each.candidate: each for each in together}
     figures = []
     for label, one in sides.items():
-        own = _alone(one.summary)
+        own = _alone(one)
         if comparison := chosen.get(label):
             position = sides[comparison.baseline].capture.manifest.position
             own = msgspec.structs.replace(own, baseline=position, paired=_paired(comparison))
@@ -80,7 +83,8 @@ def _like(analysed: Sequence[Summarized]) -> Iterator[Pair]:
             yield pair
 
 
-def _alone(summary: Summary) -> Figures:
+def _alone(one: Summarized) -> Figures:
+    summary = one.summary
     latency, generation = summary.latency, summary.generation
     rate = generation.decode[0] if generation and generation.decode else None
     shapes = " | ".join(sorted(shape.shapes for shape in summary.shapes)[:8])
@@ -105,8 +109,20 @@ def _alone(summary: Summary) -> Figures:
         median_us=latency.median_us,
         mean_us=latency.mean_us,
         method=", ".join(filter(None, method)) or None,
+        network=_network_digest(one.capture),
         packed_costs=msgspec.Raw(msgspec.json.encode(costs)),
     )
+
+
+def _network_digest(capture: Capture) -> str | None:
+    weights = capture.manifest.workload.weights_sha256
+    if not weights or not capture.operators:
+        return None
+    graph = sorted(
+        str((each.type, each.input_shapes, each.output_shapes, each.input_types))
+        for each in capture.operators
+    )
+    return hashlib.sha256(msgspec.json.encode([weights, graph])).hexdigest()
 
 
 def _paired(comparison: Comparison) -> Paired:

@@ -189,8 +189,10 @@ def _with_changes(
     point: Point, entry: Entry, points: Sequence[Point], shown: Sequence[Entry]
 ) -> Point:
     """Against a baseline that stays the same, only the first point to show a change is its step."""
-    if not point.paired or not entry.baseline or entry.baseline.subject == entry.subject:
-        return point  # Between a model and itself, a verdict is chance.
+    if not point.paired or not entry.baseline:
+        return point
+    if (entry.baseline.sha256, entry.baseline.subject) == (entry.sha256, entry.subject):
+        return point  # Between a file and itself, a verdict is chance.
     changes = _changes(point.paired)
     at = next((at for at in reversed(range(len(shown))) if shown[at].place < entry.place), None)
     if at is not None and shown[at].subject != entry.baseline.subject:
@@ -249,8 +251,8 @@ def _headline(series: Sequence[Series], runs: int) -> str:
         return words if len(worse) == 1 else f"{len(worse):,} steps regressed. The latest: {words}"
     if not steps:
         return (
-            f"{plural(runs, 'run')}. No step has a verdict, which needs the old and the new model "
-            "in one run."
+            f"{plural(runs, 'run')}. No step has a verdict, since no run measured a model beside "
+            "its earlier version."
         )
     unsure = sum(each.verdict in ("inconclusive", "invalid") for each in steps)
     if unsure:

@@ -15,6 +15,7 @@ from edgeprof.analysis.figures import Figures
 from edgeprof.capture import Device, Manifest
 
 _SHORTEST_VALUE_IN_SETTING = 4  # A shorter one may be in a path by chance.
+_OLD = frozenset(("old", "before", "previous", "prev", "parent"))  # As words in a model's path.
 _Item = TypeVar("_Item")
 
 
@@ -29,6 +30,7 @@ class Entry:
     place: int = 0  # Along the history. Runs with one value of the tag share it.
     value: str | None = None  # Of that tag.
     earlier_value: str | None = None  # At the place before.
+    content: str | None = None  # Equal for one file, and for another export of the same model.
     baseline: "Entry | None" = None  # What it took turns with, and was compared with.
 
     @property
@@ -46,7 +48,7 @@ class Entry:
     @property
     def subject(self) -> Hashable:
         """Equal where the very same thing was measured."""
-        return self.sha256 or self, frozenset(self.manifest.settings.items())
+        return self.content or self, frozenset(self.manifest.settings.items())
 
 
 class Conditions(NamedTuple):
@@ -65,6 +67,12 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
 
 def lines_of(entries: Sequence[Entry], by: str | None) -> Iterator[tuple[Conditions, list[Entry]]]:
     """The entries come in the history's order, and keep it."""
+    contents: dict[str, str] = {}
+    for each in entries:
+        if known := list(filter(None, (each.sha256, each.figures.network))):
+            each.content = next((contents[key] for key in known if key in contents), known[0])
+            for key in known:
+                contents.setdefault(key, each.content)
     devices = _devices(entries)
     conditions = {each: _conditions(each, devices[each], by) for each in entries}
     for alike in grouped(entries, conditions.__getitem__):
@@ -183,11 +191,14 @@ class _Descent:
     def lines(self) -> list[list[Entry]]:
         keys: list[Callable[[Entry], Hashable]] = [
             lambda each: (_without_tag(each.model_path, each, "\0"), _input_names(each)),
-            lambda each: each.sha256 or each,  # Today's `old.onnx` was yesterday's `new.onnx`.
+            lambda each: each.content or each,  # Today's `old.onnx` was yesterday's `new.onnx`.
         ]
         for key in keys:
             for alike in grouped(self._entries, key):
                 self._join(alike)
+        for baseline, candidate in self._pairs:
+            if baseline and _OLD & (_words(baseline) - _words(candidate)):
+                self._join((baseline, candidate))
         self._join_successors()
         self._join_moved()
         return grouped(self._entries, self._line_of.__getitem__)
@@ -229,6 +240,10 @@ class _Descent:
 
     def _lines(self) -> list[_Line]:
         return list(dict.fromkeys(self._line_of.values()))
+
+
+def _words(entry: Entry) -> set[str]:
+    return set(re.findall(r"[a-z]+", entry.model_path.lower()))
 
 
 def _input_names(entry: Entry) -> frozenset[str]:
