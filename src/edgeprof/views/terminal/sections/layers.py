@@ -102,12 +102,13 @@ def _modules(modules: list[ModuleCost], summary: Summary) -> Listing:
 def comparison_sections(
     comparison: Comparison, *, details: bool = False
 ) -> Iterator[RenderableType]:
+    has_layers = any(layer.role == "layer" for layer in comparison.layers)
     if comparison.generation and comparison.generation.blocks:
         if details:
             yield block_changes(comparison.generation)
     elif comparison.steps and details:
         yield _changes(comparison, details)
-    elif comparison.steps and any(layer.role == "layer" for layer in comparison.layers):
+    elif comparison.steps and has_layers and not comparison.layer_errors:
         is_noise = not has_changes_to_show(comparison)
         yield plain(_NO_CHANGE) if is_noise else _changes(comparison, details)
 

@@ -239,7 +239,9 @@ def comparison_sections(
     comparison: Comparison, *, details: bool = False
 ) -> Iterator[RenderableType]:
     yield from shape_changes(comparison)
-    if comparison.types and (details or has_changes_to_show(comparison)):
+    # With --layer-error, that table has the screen, and gives the time that each layer gained.
+    is_wanted = has_changes_to_show(comparison) and not comparison.layer_errors
+    if comparison.types and (details or is_wanted):
         yield _changes(comparison, details)
 
 
