@@ -175,3 +175,13 @@ def test_a_real_run_labels_inputs_by_their_files_in_the_given_order(tmp_path, mo
     assert "patient" not in shared
     assert "Details: edgeprof show out --details" in run.stdout
     assert edgeprof("show", "out", "--details").stdout.split()[:4] == run.stdout.split()[:4]
+
+
+def test_a_paced_comparison_shows_each_variants_deadlines_however_short_its_budget(tmp_path):
+    flags = "--vary", "optimize=none,all", "--pace", 100, "--budget", 0.001
+
+    shown = edgeprof(
+        "run", perceptron(tmp_path / "net.onnx"), *flags, "-o", tmp_path / "out"
+    ).stdout
+
+    assert re.findall(r"Paced at 100 Hz \((\S+)\)", shown) == ["optimize=none", "optimize=all"]

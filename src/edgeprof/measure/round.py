@@ -471,8 +471,9 @@ class Round:
                 if name in model.steps:
                     sets = self._steady_block(model, name, block, seconds)
                     unlogged += [(block, runs) for runs in sets]
-        started_s = time.monotonic()
-        while time.monotonic() - started_s < seconds:
+        started_s, is_first = time.monotonic(), True
+        while is_first or time.monotonic() - started_s < seconds:  # Loading may have used the time.
+            is_first = False
             block = next(self._blocks)
             for model in self._shuffler.sample(list(models), len(models)):
                 for runs in self._steady_block(model, MAIN_STEP, block, seconds):
