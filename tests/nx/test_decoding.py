@@ -77,7 +77,8 @@ def test_cycles_reach_pytorch_modules_and_lines(tmp_path, generation, mode):
     dearest = summary["operators"][0]
     assert (summary["unit"], summary["total"]) == ("cycles", 100_000)
     assert (dearest["name"], dearest["cost"], dearest["module"]) == ("net.2", 60_000, "/net/net.2")
-    assert dearest["locations"] == [{"file": "export_sharpener.py", "line": 34}]
+    [place] = dearest["locations"]
+    assert (place["file"], place["line"]) == ("export_sharpener.py", 34)
     assert dearest["macs_per_cycle"] == pytest.approx(32 * 32 * 16 * 8 * 9 / 60_000)
     assert summary["latency"]["median_us"] is None
 

@@ -99,9 +99,7 @@ def operator_costs_listed(
                 sources=tuple(source.name for source in own),
                 source_types=tuple(source.type for source in own),
                 module=module_of(operator.partition, [source.module for source in own]),
-                locations=tuple(
-                    dict.fromkeys(Location(file=s.file, line=s.line) for s in own if s.file)
-                ),
+                locations=_locations(own),
                 input_shapes=operator.input_shapes,
                 output_shapes=operator.output_shapes,
                 macs=operator.macs,
@@ -115,6 +113,15 @@ def operator_costs_listed(
             )
         )
     return tuple(sorted(rows, key=lambda row: (row.cost is None, -(row.cost or 0))))
+
+
+def _locations(sources: Sequence[Source]) -> tuple[Location, ...]:
+    found = (
+        Location(file=each.file, line=each.line, line_digest=each.line_digest, cost_of=each.cost_of)
+        for each in sources
+        if each.file
+    )
+    return tuple(dict.fromkeys(found))
 
 
 def _layer_name(operator: Operator, sources: Sequence[Source]) -> str:

@@ -83,6 +83,10 @@ class Source(Struct, frozen=True, kw_only=True):
     kernel_shape: Shape | None = None  # Of its largest weight, or of its pooling window.
     output_shape: Shape | None = None
     weight_digest: str | None = None  # A hash of a sample of that weight.
+    line_digest: str | None = None  # A hash of the code on `line`, by which an editor finds it.
+    # The node's own module, such as `block.conv`, where `line` is not its call but that of a
+    # normalisation which the exporter folded into it.
+    cost_of: str | None = None
 
 
 class Span(Struct, frozen=True, kw_only=True, gc=False):

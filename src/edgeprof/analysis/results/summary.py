@@ -59,6 +59,8 @@ class Figure(Struct, frozen=True, kw_only=True):
 class Location(Struct, frozen=True, kw_only=True):
     file: str
     line: int | None
+    line_digest: str | None = None  # A hash of the line's code, by which an editor finds it.
+    cost_of: str | None = None  # The module that does the work, if the line was folded into it.
 
 
 class OperatorCost(Struct, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from edgeprof.graphs.frames import Frame, frames_of
 from edgeprof.graphs.onnx import names
 from edgeprof.graphs.onnx.graph import Graph, Node
 from edgeprof.graphs.onnx.placement import Origin
@@ -10,10 +11,10 @@ from edgeprof.graphs.onnx.work import has_macs, stored_as
 
 # `torch.onnx.export` writes a Python traceback, outermost call first. Its older, TorchScript
 # exporter writes `file(line): function`, innermost call first.
-_TRACEBACK_FRAME = re.compile(r'File "([^"\n]+)", line (\d{1,9})\b')
 _TORCHSCRIPT_FRAME = re.compile(r"^(.+?\.py)\((\d{1,9})\): ", re.MULTILINE)
 _FRAMEWORK = re.compile(r"[/\\](?:torch|onnxscript)[/\\]|^<")
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
+_HIERARCHY = "pkg.torch.onnx.class_hierarchy"
 _BIAS_CONVERSION = ("Mul", "Div", "Floor", "Cast", "Reshape")
 _QUANTISER_SUFFIX = re.compile(
     r"(?:_Transposed|_MatMul)?(?:_output)?_quantized$|_QuantizeLinear_Input$"
@@ -22,11 +23,22 @@ _QUANTISER_SUFFIX = re.compile(
 
 def origin_of(node: Node, graph: Graph) -> Origin:
     metadata = {entry.key: str(entry.value) for entry in node.proto.metadata_props}
-    scope = _scope(node, graph, metadata)
+    scope = _scope(metadata)
+    # The exporter folds a normalisation into the layer before it, which then carries the
+    # normalisation's scope and line. Only the name of its weight still tells whose work it is.
+    is_folded = has_macs(node) and "batch_norm" in metadata.get(_HIERARCHY, "")
+    owner = _owner_of_weight(node, graph) if is_folded else ""
+    if is_folded:
+        scope = owner or scope.rpartition(".")[0]
     module = "/" + re.sub(r"\.(?!\d+(?:\.|$))", "/", scope) if scope else None
-    file, line = _location(metadata.get("pkg.torch.onnx.stack_trace") or str(node.proto.doc_string))
-    key = _key(node, graph)
-    return Origin(node.label, node.type, key, module or names.module_of(node.name), file, line)
+    origin = Origin(node.label, node.type, _key(node, graph), module or names.module_of(node.name))
+    frame = _users_frame(metadata.get("pkg.torch.onnx.stack_trace") or str(node.proto.doc_string))
+    if not frame:
+        return origin
+    cost_of = (owner or node.type) if is_folded and not _calls(frame, owner) else None
+    return origin._replace(
+        file=frame.file, line=frame.line, line_digest=frame.digest, cost_of=cost_of
+    )
 
 
 def is_quantisation(node: Node, graph: Graph) -> bool:
@@ -95,20 +107,27 @@ def _own_tensor(node: Node, graph: Graph) -> str:
     return node.output(0)
 
 
-def _scope(node: Node, graph: Graph, metadata: Mapping[str, str]) -> str:
+def _scope(metadata: Mapping[str, str]) -> str:
     """`layer1.0.conv1` for `['', 'layer1', 'layer1.0', 'layer1.0.conv1', 'conv2d_1']`."""
     scopes = re.findall(r"'([^']*)'", metadata.get("pkg.torch.onnx.name_scopes", ""))
-    scope = scopes[-2] if len(scopes) > 1 else ""
-    if not (has_macs(node) and "batch_norm" in metadata.get("pkg.torch.onnx.class_hierarchy", "")):
-        return scope
-    # The exporter folds a normalisation into the layer before it, which then carries the
-    # normalisation's scope. Only the name of its weight still tells whose work it is.
-    owner, is_weight, _ = stored_as(node.input(1), graph).rpartition(".weight")
-    return owner if is_weight else scope.rpartition(".")[0]
+    return scopes[-2] if len(scopes) > 1 else ""
 
 
-def _location(trace: str) -> tuple[str | None, int | None]:
+def _owner_of_weight(node: Node, graph: Graph) -> str:
+    """`layer1.0.conv1` for `layer1.0.conv1.weight`; empty where the name does not tell."""
+    return stored_as(node.input(1), graph).rpartition(".weight")[0]
+
+
+def _calls(frame: Frame, module: str) -> bool:
+    """Whether the line calls this module or one around it, as `self.bn(self.conv(x))` does."""
+    called = re.findall(r"\.(\w+)(?:\[[^\]]*\])*\(", frame.code.partition("#")[0])
+    return not set(called).isdisjoint(module.split("."))
+
+
+def _users_frame(trace: str) -> Frame | None:
     """The innermost call in the user's own code or, failing that, in a model library."""
-    frames = _TRACEBACK_FRAME.findall(trace)[::-1] or _TORCHSCRIPT_FRAME.findall(trace)
-    outside = [(file, int(line)) for file, line in frames if not _FRAMEWORK.search(file)]
-    return min(outside, key=lambda frame: bool(_INSTALLED.search(frame[0])), default=(None, None))
+    frames = frames_of(trace)[::-1] or [
+        Frame(file, int(line)) for file, line in _TORCHSCRIPT_FRAME.findall(trace)
+    ]
+    outside = [frame for frame in frames if not _FRAMEWORK.search(frame.file)]
+    return min(outside, key=lambda frame: bool(_INSTALLED.search(frame.file)), default=None)

@@ -29,6 +29,8 @@ class Origin(NamedTuple):
     kernel_shape: tuple[int, ...] | None = None
     output_shape: tuple[int, ...] | None = None
     weight_digest: str | None = None
+    line_digest: str | None = None
+    cost_of: str | None = None
 
 
 class Work(NamedTuple):

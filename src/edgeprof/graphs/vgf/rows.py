@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from edgeprof.capture import Note, Operator, Source
+from edgeprof.graphs.frames import Frame, frames_of
 from edgeprof.graphs.vgf import engines
 from edgeprof.graphs.vgf.model import Graph
 from edgeprof.graphs.vgf.tosa import MAC_OPERATORS, Tensor, TosaOperator, total
@@ -17,7 +18,6 @@ from edgeprof.graphs.vgf.tosa import MAC_OPERATORS, Tensor, TosaOperator, total
 # JSON that ExecuTorch writes, which holds the PyTorch module and the Python stack.
 
 _PLACE = re.compile(r"(?P<file>.+):(?P<line>\d{1,9}):\d+")
-_FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d{1,9})\b')
 # The exporter's own passes append their frames to the model's.
 _TOOL_FILE = re.compile(
     r"^<|(^|/)(torch/(nn|fx|ao|export|utils|_\w+)|torchao|executorch/(backends|exir))/"
@@ -33,6 +33,7 @@ class Origin:
     module: str | None = None
     file: str | None = None
     line: int | None = None
+    line_digest: str | None = None
 
 
 class _TracedNode(msgspec.Struct):
@@ -81,8 +82,9 @@ def _pytorch_origin(label: _ExecuTorchLabel) -> Origin:
         node = _users_node(label)
         prefix = f"{path}." if path else ""
         name, identity = prefix + node.name, prefix + node.target
-    file, line = _users_frame(info.stack_trace)
-    return Origin(name, identity, _module_path([path for path, _ in modules]), file, line)
+    frame = _users_frame(info.stack_trace)
+    place = (frame.file, frame.line, frame.digest) if frame else ()
+    return Origin(name, identity, _module_path([path for path, _ in modules]), *place)
 
 
 def _users_node(label: _ExecuTorchLabel) -> _TracedNode:
@@ -94,16 +96,13 @@ def _users_node(label: _ExecuTorchLabel) -> _TracedNode:
     return trace[0] if trace[0].target.startswith("quantized_decomposed.") else trace[-1]
 
 
-def _users_frame(trace: list[str] | str) -> tuple[str | None, int | None]:
+def _users_frame(trace: list[str] | str) -> Frame | None:
     """The innermost line of the user's own code, or else of a library's model."""
     text = trace if isinstance(trace, str) else "\n".join(trace)
-    frames = [
-        (found["file"], int(found["line"]), found["file"].replace("\\", "/"))
-        for found in _FRAME.finditer(text)
-    ]
-    of_models = [frame for frame in frames if not _TOOL_FILE.search(frame[2])]
-    chosen = [frame for frame in of_models if not _INSTALLED_FILE.search(frame[2])] or of_models
-    return chosen[-1][:2] if chosen else (None, None)
+    frames = [(frame, frame.file.replace("\\", "/")) for frame in frames_of(text)]
+    of_models = [(frame, path) for frame, path in frames if not _TOOL_FILE.search(path)]
+    chosen = [each for each in of_models if not _INSTALLED_FILE.search(each[1])] or of_models
+    return chosen[-1][0] if chosen else None
 
 
 def _module_path(qualified_names: list[str]) -> str | None:
@@ -198,6 +197,7 @@ class OperatorRows:
             module=origin.module,
             file=origin.file,
             line=origin.line,
+            line_digest=origin.line_digest,
         )
 
     def _work(self, group: Sequence[TosaOperator]) -> dict[str, Any]:

@@ -11,9 +11,11 @@ export function saveText(name, text) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export function sourceLink({ file, line }) {
-  const text = line ? `${file}:${line}` : file;
+export function sourceLink({ file, line, line_digest, cost_of }) {
+  const folded = cost_of ? ` (the normalisation folded into ${cost_of})` : "";
+  const text = line ? `${file}:${line}${folded}` : file;
   if (!editor) return h("code", breakable(text));
-  const onclick = () => editor.postMessage({ type: "openSource", file, line });
+  const message = { type: "openSource", file, line, line_digest, cost_of };
+  const onclick = () => editor.postMessage(message);
   return h("button.link", { type: "button", onclick }, breakable(text));
 }
