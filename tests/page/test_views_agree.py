@@ -80,6 +80,16 @@ def test_every_view_of_a_summary_has_the_same_work_and_remainder(files, explore,
     assert work in explorer.card("Layers").text_content()
 
 
+def test_the_terminal_gives_the_cpu_the_share_that_the_finding_does(tmp_path):
+    layers = op("conv", 600, engine="VitisAIExecutionProvider"), op("erf", 400, "Erf")
+    eprof.save(capture_of(*layers, gap_us=100), tmp_path / "split.eprof")
+
+    terminal = edgeprof("show", tmp_path / "split.eprof").stdout
+
+    assert "CPUExecutionProvider 40.0%" in terminal
+    assert "40.0% of the operator cost" in terminal
+
+
 def test_overhead_is_given_by_kind_and_leaves_no_gap_in_the_work():
     added = inserted("Cast", 100, "cast"), inserted("Transpose", 300, "layout")
 

@@ -288,15 +288,23 @@ _HARDWARE = {
 class Part(NamedTuple):
     name: str
     cost: float
-    share: float | None  # Of all the parts together, the remainder included.
+    share: float | None
 
 
 def engine_parts(summary: Summary) -> list[Part]:
-    """Each engine of known cost, then the remainder."""
-    costs = [(row.engine or "engine not stated", row.cost) for row in summary.engines]
-    known = [row for row in (*costs, (REMAINDER, summary.remainder)) if row[1] is not None]
-    whole = sum(cost or 0 for _, cost in known)
-    return [Part(name, cost or 0, _share(cost, whole)) for name, cost in known]
+    """Each engine of known cost, then the remainder.
+
+    Several engines share the operators' cost, as in findings and gates. One shares a run with the
+    remainder.
+    """
+    timed = [row for row in summary.engines if row.cost is not None]
+    parts = [Part(row.engine or "engine not stated", row.cost or 0, row.share) for row in timed]
+    if summary.remainder is not None:
+        parts.append(Part(REMAINDER, summary.remainder, None))
+    if len(timed) > 1:
+        return parts
+    whole = sum(part.cost for part in parts)
+    return [part._replace(share=_share(part.cost, whole)) for part in parts]
 
 
 class HardwarePart(NamedTuple):

@@ -82,7 +82,7 @@ def sections(summary: Summary, *, details: bool = False) -> Iterator[RenderableT
 def _in_brief(summary: Summary) -> Iterator[RenderableType]:
     """Decoders, NX and Vela have tables of their own, which say more than these."""
     has_own_table = summary.generation or has_cascades(summary) or summary.format == "vela"
-    engines = [(name, share) for name, _, share in engine_parts(summary)]
+    engines = [(name, share) for name, _, share in engine_parts(summary) if share is not None]
     rows = [("By engine", _shares(engines))]
     if any(row.type for row in summary.types) and not has_own_table:
         types = [(row.type, row.share) for row in summary.types[:_BRIEF_TYPES]]
