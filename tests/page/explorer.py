@@ -107,6 +107,11 @@ class Explorer:
         """Marks take no clicks themselves: their chart finds the nearest."""
         self.page.mouse.click(*self.point_at(element, across, down))
 
+    def double_click(self, element):
+        element.dblclick()
+        if self.is_firefox:  # It takes Playwright's two clicks for separate ones.
+            element.dispatch_event("dblclick")
+
     def drag(self, element, start, end):
         self.point_at(element, start)
         self.page.mouse.down()

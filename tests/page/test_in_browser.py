@@ -208,7 +208,7 @@ def test_a_chart_zooms_goes_back_and_follows_the_windows_width(explore, known):
     assert len(set(ticks.all_text_contents()) - set(before)) > 2
     explorer.point_at(runs)
     expect(chart.locator(".tip")).to_contain_text("2.52 ms")  # 7 × 360 µs.
-    chart.dblclick()
+    explorer.double_click(chart)
     expect(ticks).to_have_text(before)
     wide = runs.last.get_attribute("transform")
     explorer.page.set_viewport_size({"width": 900, "height": 900})
@@ -338,7 +338,7 @@ def test_a_long_table_turns_to_the_selected_row(explore, tmp_path):
     explorer = open_layers(explore(saved(tmp_path, captures.profile(3, 450)).page))
     expect(explorer.card("Layers")).to_contain_text("Rows 1 to 200 of 450")
 
-    explorer.card("Modules").get_by_role("button", name="/block.50:").dblclick()
+    explorer.double_click(explorer.card("Modules").get_by_role("button", name="/block.50:"))
 
     expect(explorer.card("Layers")).to_contain_text("Rows 201 to 400 of 450")
     expect(explorer.card("Modules").locator(".leaf")).to_have_count(4)
@@ -515,7 +515,7 @@ def test_the_content_policy_stops_any_other_script(explore, known):
     )
 
     assert explorer.page.evaluate("window.ran") is None
-    assert "Content Security Policy" in explorer.problems.pop()
+    assert re.search("Content.Security.Policy", explorer.problems.pop())
 
 
 VIEWER = """<script>
