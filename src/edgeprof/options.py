@@ -27,6 +27,7 @@ from edgeprof.limits import Bound, bounds
 Group = TypeVar("Group", bound=FlagGroup)
 TARGETS = "local, adb, adb:SERIAL or ssh:[USER@]HOST[:PORT]"
 _paths = several(existing_path)
+_count = number("give a whole number from 0", lambda value: value >= 0, integer)
 
 
 def _sysroot(given: Any) -> str:
@@ -79,11 +80,19 @@ class Workload(FlagGroup):
         many=True,
         repeated=True,
     )
+    left_out: int = flag(
+        "--leave-out",
+        "N",
+        "leave out N of the samples, drawn by --seed, such as those that `tune` searched with",
+        _count,
+        0,
+        repeated=True,
+    )
     seed: int = flag(
         "--seed",
         "N",
         "the random seed for generated inputs (default: 0)",
-        number("give a whole number from 0", lambda value: value >= 0, integer),
+        _count,
         0,
         repeated=True,
     )

@@ -45,12 +45,12 @@ class _Answer:
 class _Answerer:
     """One variant. Its process starts when it is needed."""
 
-    def __init__(self, variant: PreparedVariant) -> None:
+    def __init__(self, variant: PreparedVariant, searched: int | None) -> None:
         assert isinstance(variant.runtime, DeployedRuntime)
         self.variant, self.runtime = variant, variant.runtime
         deployment: Deployment = variant.runtime.deployment
         assert deployment.samples
-        self.samples = deployment.samples
+        self.samples = deployment.samples.for_search(searched) if searched else deployment.samples
         self._stack = ExitStack()
         self._process: DrivenProcess | None = None
 
@@ -106,8 +106,8 @@ class _Answerer:
 class _Candidate(_Answerer):
     """A variant with its sums against the baseline."""
 
-    def __init__(self, variant: PreparedVariant) -> None:
-        super().__init__(variant)
+    def __init__(self, variant: PreparedVariant, searched: int | None) -> None:
+        super().__init__(variant, searched)
         self._waiting = iter(self.samples)
         self._sample: Sample | None = None
         self._talliers: dict[str, tuple[str, Tallier]] | None = None  # By the baseline's names.
@@ -161,21 +161,23 @@ class _Candidate(_Answerer):
 
 
 def compare_on_samples(
-    variants: Sequence[PreparedVariant], *, together: bool = True
+    variants: Sequence[PreparedVariant], *, together: bool = True, searched: int | None = None
 ) -> list[EdgeprofError]:
     """Adds to the variants' parts how each agrees with the first, however it ends.
 
-    Unless they fit in the target's memory `together`, one process runs at a time.
+    Unless they fit in the target's memory `together`, one process runs at a time. With
+    `searched`, it takes that many of the samples that a search may see.
     """
     ready = [variant for variant in variants if _has_samples(variant)]
     if len(ready) < 2 or ready[0] is not variants[0]:
         return []
-    baseline = _Answerer(ready[0])
+    baseline = _Answerer(ready[0], searched)
     total, done, errors = len(baseline.samples), 0, []
     candidates: list[_Candidate] = []
     working: list[_Candidate] = []
     try:
-        candidates += (c for c in map(_Candidate, ready[1:]) if _are_comparable(baseline, c))
+        others = (_Candidate(variant, searched) for variant in ready[1:])
+        candidates += (each for each in others if _are_comparable(baseline, each))
         working += candidates
         with ExitStack() as stack, progress.task("checking the outputs", total) as bar:
             for each in (baseline, *candidates):

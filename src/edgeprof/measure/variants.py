@@ -16,7 +16,8 @@ from edgeprof.runtimes.base import Runtime, Variant
 from edgeprof.runtimes.settings import UNSET, as_text
 
 _MOST_VARIANTS = 64
-_SCOPE = re.compile(r"^(\w+):")  # `tflite:threads` is only for the models with that extension.
+# `tflite:threads` is only for the models with that extension, and `2:threads` for the second one.
+_SCOPE = re.compile(r"^(\w+):")
 _Value = TypeVar("_Value")
 
 
@@ -33,9 +34,9 @@ def make_variants(
     _check(models, fixed, varied)
     names = _model_names(models)
     combinations = [
-        (model, name, dict(zip(own, values, strict=True)))
-        for model, name in zip(models, names, strict=True)
-        for own in [_meant_for(model, varied)]
+        (model, place, dict(zip(own, values, strict=True)))
+        for place, model in enumerate(models, 1)
+        for own in [_meant_for(model, place, varied)]
         for values in itertools.product(*own.values())
     ]
     if len(combinations) > _MOST_VARIANTS:
@@ -45,19 +46,22 @@ def make_variants(
         )
     given = {key: [value] for key, value in fixed.items()} | varied
     hidden = {key: placeholders(_bare(key), values) for key, values in given.items()}
-    shown = {key: _short(values) | hidden[key] for key, values in varied.items()}
+    shown = {key: _short(values) | hidden[key] for key, values in given.items()}
+    telling = {key: value for key, value in fixed.items() if _scope(key).isdecimal()}
     labels = (
         " ".join(
-            ([name] if len(models) > 1 or not varied else [])
-            + [f"{_bare(key)}={shown[key][value]}" for key, value in chosen.items()]
+            ([names[place - 1]] if len(models) > 1 or not varied else [])
+            + [f"{_bare(key)}={shown[key][value]}" for key, value in told.items()]
         )
-        for _, name, chosen in combinations
+        for model, place, chosen in combinations
+        for told in [(_meant_for(model, place, telling) if models.count(model) > 1 else {}) | chosen]
     )
     variants = []
-    for label, (model, _, chosen) in zip(numbered(list(labels)), combinations, strict=True):
-        # A key for its kind of model comes last, so that it overrides one for all.
+    for label, (model, place, chosen) in zip(numbered(list(labels)), combinations, strict=True):
+        # The narrower a key's scope, the later it comes, so that it overrides the wider.
         pairs = sorted(
-            (_meant_for(model, fixed) | chosen).items(), key=lambda at: _is_scoped(at[0])
+            (_meant_for(model, place, fixed) | chosen).items(),
+            key=lambda at: (bool(_scope(at[0])), _scope(at[0]).isdecimal()),
         )
         last = {_bare(key): (key, value) for key, value in pairs}.items()
         own = {bare: value for bare, (_, value) in last if value != UNSET}
@@ -67,21 +71,20 @@ def make_variants(
     return variants
 
 
-def _is_scoped(key: str) -> bool:
-    return bool(_SCOPE.match(key))
+def _scope(key: str) -> str:
+    return found[1].lower() if (found := _SCOPE.match(key)) else ""
 
 
 def _bare(key: str) -> str:
     return _SCOPE.sub("", key)
 
 
-def _is_meant_for(model: Path, key: str) -> bool:
-    scope = _SCOPE.match(key)
-    return not scope or model.suffix.lower() == f".{scope[1].lower()}"
+def _is_meant_for(model: Path, place: int, key: str) -> bool:
+    return _scope(key) in ("", str(place), model.suffix[1:].lower())
 
 
-def _meant_for(model: Path, settings: Mapping[str, _Value]) -> dict[str, _Value]:
-    return {key: value for key, value in settings.items() if _is_meant_for(model, key)}
+def _meant_for(model: Path, place: int, settings: Mapping[str, _Value]) -> dict[str, _Value]:
+    return {key: value for key, value in settings.items() if _is_meant_for(model, place, key)}
 
 
 def _text(key: str, value: object) -> str:
@@ -109,9 +112,10 @@ def _check(
         if str(model).encode(errors="replace").decode() != str(model):
             raise InputError(f"the name {model} is not valid Unicode", hint="rename the file")
     for key in (*fixed, *varied):
-        if not any(_is_meant_for(model, key) for model in models):
+        if not any(_is_meant_for(model, place, key) for place, model in enumerate(models, 1)):
+            kind = "position" if _scope(key).isdecimal() else "extension"
             raise InputError(
-                f"no model has the extension that {key} is for",
+                f"no model has the {kind} that {key} is for",
                 hint=f"write {_bare(key)} by itself to set it for every model",
             )
     for key, values in varied.items():

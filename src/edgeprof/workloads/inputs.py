@@ -80,6 +80,7 @@ class InputRequest:
     others: Sequence[Outline | None] = ()  # The models it is compared with; None if not readable.
     command: Sequence[str] = ()  # What the user ran, for a hint that adds to it.
     preparing: Preparing = field(default_factory=Preparing)
+    left_out: int = 0  # How many of the samples, drawn by `seed`.
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,9 @@ def read_samples(
     if not request.files:
         return None
     maker = _Maker(specs, model, request)
-    return Samples(request.files, maker.taker, maker.make_sample)
+    samples = Samples(request.files, maker.taker, maker.make_sample)
+    samples.leave_out(request.left_out, request.seed)
+    return samples
 
 
 def _taken_in_turn(sets: Sequence[InputSet]) -> list[InputSet]:

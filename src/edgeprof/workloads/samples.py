@@ -1,7 +1,9 @@
 """Finds the samples that `--input` names, and reads them one at a time."""
 
+import copy
 import glob
 import os
+import random
 import re
 import zipfile
 from collections import Counter
@@ -80,6 +82,7 @@ class Samples:
         for source in sources:
             self._preparer(source)  # What is missing for all files is told first.
         self._groups = list(self._grouped(_in_turn(listed)))
+        self._left_out: list[tuple[Source, ...]] = []
         self.are_few_arrays = len(self) <= _MOST_LISTED_SETS and not any(
             source.was_found or source.preparer for source in sources
         )
@@ -96,6 +99,25 @@ class Samples:
         for number, group in enumerate(self._groups, 1):
             name = "/".join(_main_path(group).absolute().parts[shared:])
             yield Sample(name, number, self._runs(group))
+
+    def leave_out(self, count: int, seed: int) -> None:
+        """They are drawn at random, since a folder is often sorted by class."""
+        if count >= len(self):
+            raise InputError(
+                f"--leave-out {count} leaves none of the {plural(len(self), 'sample')}",
+                hint="leave out fewer, or give the same --input as `tune` had",
+            )
+        # Only `random` itself is the same in every version of Python.
+        draw = random.Random(seed).random
+        drawn = sorted(range(len(self)), key=lambda _: draw())[:count]
+        self._left_out = [self._groups[place] for place in drawn]
+        self._groups = [self._groups[place] for place in sorted({*range(len(self))} - {*drawn})]
+
+    def for_search(self, count: int) -> "Samples":
+        """That many of those that were left out or, if none was, of its own."""
+        part = copy.copy(self)
+        part._groups = (self._left_out or self._groups)[:count]
+        return part
 
     def first(self, count: int) -> list["InputSet"]:
         return [replace(next(each.runs), files=(each.name,)) for each in islice(self, count)]
@@ -121,6 +143,9 @@ class Samples:
         if timed and timed < len(self):
             message = f"The times are for the first {timed} of {plural(len(self), 'sample')}."
             yield Note("samples-timed", message)
+        if self._left_out:
+            total = plural(len(self) + len(self._left_out), "sample")
+            yield Note("samples-left-out", f"{len(self._left_out):,} of the {total} were left out.")
         if self._passed_over:
             counts = ", ".join(f"{n:,} {kind}" for kind, n in self._passed_over.most_common(5))
             message = f"Files that the model cannot take were passed over: {counts}."

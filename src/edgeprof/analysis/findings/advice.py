@@ -87,6 +87,12 @@ def remedy_command(capture: Capture, *more: str) -> str:
     return run_command(capture, *more, against=None if more else "CHANGED_MODEL")
 
 
+def tried(flags: Sequence[str]) -> dict[str, str]:
+    """The setting that the flags `--vary KEY=NOW,REMEDY` try."""
+    key, _, values = flags[-1].partition("=") if flags else ("", "", "")
+    return {key: values.rpartition(",")[2]} if key else {}
+
+
 def was_busy(summary: Summary) -> bool:
     """Whether the model had to wait for the CPU, which then explains any odd time."""
     return has_condition(summary.notes, "busy")

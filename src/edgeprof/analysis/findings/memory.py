@@ -180,6 +180,7 @@ def _large_arena(capture: Capture, summary: Summary, memory: Memory) -> Iterator
     if not _is_far_above(held, needed):
         return
     has_pattern = settings.get("memory_pattern") != "off"
+    varied = "--vary", f"{'memory_pattern' if has_pattern else 'arena'}=on,off"
     yield Finding(
         code="large-arena",
         message=f"Running adds {units.size(added)}, though tensors need only {units.size(needed)} "
@@ -190,7 +191,6 @@ def _large_arena(capture: Capture, summary: Summary, memory: Memory) -> Iterator
         )
         if has_pattern
         else "Turn the arena off, though that can make runs slower.",
-        command=run_command(
-            capture, "--vary", f"{'memory_pattern' if has_pattern else 'arena'}=on,off"
-        ),
+        command=run_command(capture, *varied),
+        settings=advice.tried(varied),
     )

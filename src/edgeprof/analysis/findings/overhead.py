@@ -91,6 +91,7 @@ def _conversions(capture: Capture, summary: Summary) -> Iterator[Finding]:
             saving=cost_of(operators),
             remedy=remedy,
             command=remedy_command(capture, *vary),
+            settings=advice.tried(vary),
             operators=ids_of(operators),
         )
 

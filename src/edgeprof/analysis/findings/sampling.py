@@ -124,6 +124,7 @@ def _if_heavy(
         remedy=remedy,
         operators=ids_of(cost for _, cost in layers),
         command=run_command(capture, "--vary", "kleidiai=off,on") if switched_off else None,
+        settings={"kleidiai": "on"} if switched_off else {},
     )
 
 

@@ -55,6 +55,7 @@ def find(capture: Capture, summary: Summary) -> Iterator[Finding]:
         command=run_command(capture, "--vary", f"{SETTING}=0,1")
         if can_flush
         else run_command(capture, against="CHANGED_MODEL"),
+        settings={SETTING: "1"} if can_flush else {},
         operators=ids_of(operators),
         file=file,
         line=line,

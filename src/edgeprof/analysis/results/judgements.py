@@ -89,6 +89,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     remedy: str | None = None
     recipe: tuple[str, ...] = ()  # Shell commands that make the model which `command` names.
     command: str | None = None  # The `edgeprof` command that tests the remedy.
+    settings: dict[str, str] = {}  # Those that the remedy changes, which `tune` tries.
     operators: tuple[int, ...] = ()  # The `id`s of those concerned.
     file: str | None = None
     line: int | None = None

@@ -404,6 +404,7 @@ def input_request(
         others,
         ["edgeprof", "run", *models, *(part for flag in flags for part in flag)],
         options,
+        options.left_out,
     )
 
 
