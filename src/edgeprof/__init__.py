@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from edgeprof.analysis.results.comparison import Comparison
     from edgeprof.analysis.results.history import History
     from edgeprof.analysis.results.summary import Summary
+    from edgeprof.analysis.results.tuning import Tuning
     from edgeprof.api.analysing import compare, summarize
     from edgeprof.api.frames import to_pandas
     from edgeprof.api.history import history
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from edgeprof.api.record import record
     from edgeprof.api.results import Results
     from edgeprof.api.run import run
+    from edgeprof.api.tune import tune
     from edgeprof.capture import Capture
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "InputError",
     "Results",
     "Summary",
+    "Tuning",
     "__version__",
     "compare",
     "history",
@@ -40,6 +43,7 @@ __all__ = [
     "run",
     "summarize",
     "to_pandas",
+    "tune",
 ]
 _HOMES = {
     "Capture": "capture",
@@ -47,6 +51,7 @@ _HOMES = {
     "History": "analysis.results.history",
     "Results": "api.results",
     "Summary": "analysis.results.summary",
+    "Tuning": "analysis.results.tuning",
     "compare": "api.analysing",
     "history": "api.history",
     "load": "api.loading",
@@ -54,6 +59,7 @@ _HOMES = {
     "run": "api.run",
     "summarize": "api.analysing",
     "to_pandas": "api.frames",
+    "tune": "api.tune",
 }
 
 

@@ -427,6 +427,25 @@ class RunOptions(Workload, Preparing, Gates, Devices, Options, OptionalTelemetry
     pass
 
 
+def _goal(given: Any) -> str:
+    if given not in ("latency", "memory", "decode"):
+        raise ValueError("give latency, memory or decode")
+    return str(given)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aim(FlagGroup):
+    title = Workload.title
+    goal: str = flag(
+        "--for",
+        "GOAL",
+        "what to improve: latency, memory, or a language model's decode (default: latency)",
+        _goal,
+        "latency",
+        keyword="goal",
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class RecordOptions(Subject, Options):
     command: tuple[str, ...] = ()  # Runs on the target; the recording ends with it.

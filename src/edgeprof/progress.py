@@ -44,5 +44,20 @@ def task(description: str, total: float | None = None, unit: Unit = "steps") -> 
         yield started
 
 
+class _Unseen(Reporter):
+    def __init__(self, outer: Reporter) -> None:
+        self._outer = outer
+
+    def say(self, message: str) -> None:
+        self._outer.say(message)
+
+
+@contextmanager
+def only_task(description: str, total: float) -> Iterator[Task]:
+    """One that stands for all those within it, which are not shown."""
+    with task(description, total) as started, reporting_to(_Unseen(_reporters[-1])):
+        yield started
+
+
 def say(message: str) -> None:
     _reporters[-1].say(message)

@@ -18,7 +18,7 @@ from edgeprof.analysis.results.judgements import (
     Limit,
     doubts_on,
 )
-from edgeprof.analysis.results.outputs import OutputDifference
+from edgeprof.analysis.results.outputs import OutputAgreement, OutputDifference
 from edgeprof.analysis.statistics import ALPHA
 from edgeprof.errors import InputError
 from edgeprof.limits import Bound
@@ -70,10 +70,20 @@ def capture_limits(side: Summarized, bounds: Iterable[Bound]) -> tuple[Limit, ..
 
 
 def agreement_limits(comparison: Comparison, bounds: Iterable[Bound]) -> tuple[Limit, ...]:
+    is_apart = comparison.speedup.method != "paired"
+    return output_limits(comparison.outputs, bounds, comparison.doubts, is_apart=is_apart)
+
+
+def output_limits(
+    outputs: OutputAgreement | None,
+    bounds: Iterable[Bound],
+    doubts: Sequence[Doubt] = (),
+    *,
+    is_apart: bool = False,
+) -> tuple[Limit, ...]:
     own = (bound for bound in bounds if bound.kind.of == "comparison")
     return tuple(
-        _judged(bound, list(_agreement_figures(comparison, bound)), comparison.doubts)
-        for bound in own
+        _judged(bound, list(_agreement_figures(outputs, bound, is_apart)), doubts) for bound in own
     )
 
 
@@ -102,9 +112,10 @@ def _capture_figures(side: Summarized, name: str) -> Iterator[_Figure]:
             yield _Figure(each.tokens_per_s, each.low, each.high, f"at depth {each.depth:,}")
 
 
-def _agreement_figures(comparison: Comparison, bound: Bound) -> Iterator[_Figure]:
+def _agreement_figures(
+    agreement: OutputAgreement | None, bound: Bound, is_apart: bool
+) -> Iterator[_Figure]:
     """One for each output that such a figure describes."""
-    agreement = comparison.outputs
     if agreement is None or not agreement.outputs:
         cause = "could not be compared" if agreement else "were not kept"
         yield _Figure(None, where=f"since the outputs {cause}")
@@ -124,7 +135,7 @@ def _agreement_figures(comparison: Comparison, bound: Bound) -> Iterator[_Figure
         needs = "an output that holds numbers" if is_sqnr else needs
         yield _Figure(None, where=f"since it needs {needs}")
     for output in held:
-        figure = _of_output(output, bound, is_apart=comparison.speedup.method != "paired")
+        figure = _of_output(output, bound, is_apart=is_apart)
         if not are_real and figure.value is not None and output.verdict != "identical":
             where, remedy = (
                 "on generated inputs, which say nothing about accuracy",
@@ -159,6 +170,11 @@ def _of_output(output: OutputDifference, bound: Bound, *, is_apart: bool) -> _Fi
     return figure._replace(remedy=_TOGETHER) if is_apart else figure
 
 
+def choices_to_exclude(percent: float, share_percent: float) -> float:
+    """The independent choices with which Wilson's interval for that share ends at `percent`."""
+    return _Z**2 * percent * (100 - percent) / (share_percent - percent) ** 2
+
+
 def _with_choices_needed(figure: _Figure, output: OutputDifference, limit: float) -> _Figure:
     """Says how many would decide at the same share. Too few cannot pass for want of an interval."""
     share, choices = output.top1_percent or 0, output.choices or 1
@@ -168,13 +184,9 @@ def _with_choices_needed(figure: _Figure, output: OutputDifference, limit: float
     if share == limit:
         return figure
 
-    def to_exclude(percent: float) -> float:
-        """The independent choices with which Wilson's interval ends there."""
-        return _Z**2 * percent * (100 - percent) / (share - percent) ** 2
-
-    needed = to_exclude(limit)
+    needed = choices_to_exclude(limit, share)
     end = figure.low if share > limit else figure.high
-    if end is not None and end != share and (independent := to_exclude(end)):
+    if end is not None and end != share and (independent := choices_to_exclude(end, share)):
         needed *= choices / independent
     count = math.ceil(needed)
     noun = "sample" if choices == output.samples else "top choice"

@@ -12,6 +12,7 @@ from edgeprof.analysis.costs import Costs, mean_run_us, operator_costs
 from edgeprof.analysis.counted_runs import CountedRuns, counted_runs
 from edgeprof.analysis.generation import Steps, realtime_of, summarize_generation, those_run
 from edgeprof.analysis.memory import with_memory
+from edgeprof.analysis.next_step import next_step
 from edgeprof.analysis.results.summary import Figure, Latency, ShapeSummary, Summary
 from edgeprof.analysis.sampling import summarize_sampling
 from edgeprof.analysis.work import as_run, model_work
@@ -107,7 +108,11 @@ def summarize(capture: Capture, warmup: int | None = None) -> Summary:
     )
     summary = with_memory(capture, summary)
     summary = msgspec.structs.replace(summary, doubts=doubts.of_capture(capture, summary))
-    return msgspec.structs.replace(summary, findings=findings.of_capture(capture, summary))
+    return msgspec.structs.replace(
+        summary,
+        findings=findings.of_capture(capture, summary),
+        next_step=next_step(capture, summary),
+    )
 
 
 def _files_by_shapes(capture: Capture) -> dict[str, tuple[str, ...]]:

@@ -14,6 +14,7 @@ def register_displays() -> None:
     from edgeprof.analysis.results.comparison import Comparison
     from edgeprof.analysis.results.history import History
     from edgeprof.analysis.results.summary import Summary
+    from edgeprof.analysis.results.tuning import Tuning
     from edgeprof.api.results import Results, analyse
     from edgeprof.capture import Capture, Table
     from edgeprof.views import notebook
@@ -37,4 +38,8 @@ def register_displays() -> None:
     formatters["text/html"].for_type(Summary, notebook.summary_html)
     formatters["text/html"].for_type(Comparison, notebook.comparison_html)
     formatters["text/html"].for_type(History, notebook.history_html)
+    formatters["text/plain"].for_type(
+        Tuning, lambda tuning, printer, _: printer.text(tuning.headline)
+    )
+    formatters["text/html"].for_type(Tuning, notebook.tuning_html)
     formatters["text/html"].for_type(Table, notebook.table_html)

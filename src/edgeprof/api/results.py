@@ -20,6 +20,7 @@ from edgeprof.analysis.pair import Pair, Summarized
 from edgeprof.analysis.results.comparison import Comparison
 from edgeprof.analysis.results.judgements import Refusal
 from edgeprof.analysis.results.summary import Summary
+from edgeprof.analysis.results.tuning import Tuning
 from edgeprof.api.analysing import (
     gated,
     gated_summary,
@@ -70,10 +71,10 @@ class Results:
         return notebook_frame(self._analysed, self.comparisons)
 
 
-def page_of(results: Results) -> str:
+def page_of(results: Results, tuning: Tuning | None = None) -> str:
     from edgeprof.views.html import render_page
 
-    return render_page(results._analysed, results.comparisons)
+    return render_page(results._analysed, results.comparisons, tuning=tuning)
 
 
 _NO_GATES = Gates()

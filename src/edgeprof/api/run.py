@@ -50,7 +50,7 @@ def run(*models: AnyPath, **flags: Any) -> Results:
     """
     with temporary_folder() as saved_inputs:
         if flags.get("inputs") is not None:
-            flags["inputs"] = _input_files(flags["inputs"], saved_inputs)
+            flags["inputs"] = input_files(flags["inputs"], saved_inputs)
         options = RunOptions.with_groups(run_flag_groups(), flags)
         paths = [as_path(model, "a model") for model in models]
         variants = make_variants(paths, options.settings, options.varied)
@@ -58,7 +58,7 @@ def run(*models: AnyPath, **flags: Any) -> Results:
             return measure(variants, options, folder)
 
 
-def _input_files(inputs: Any, folder: Path) -> list[Path]:
+def input_files(inputs: Any, folder: Path) -> list[Path]:
     if isinstance(inputs, np.ndarray):
         return [save_input(folder / "inputs", inputs)]
     if isinstance(inputs, Mapping):
@@ -83,27 +83,32 @@ def _input_files(inputs: Any, folder: Path) -> list[Path]:
     return [folder] if files and are_all_saved else files
 
 
+def check_flags(options: RunOptions, variants: int) -> None:
+    """Refuses those that can have no effect with that many variants."""
+    compares = variants * len(options.on) > 1
+    if refusal := inapplicable(options.bounds, compares=compares, generates=True):
+        raise refusal
+    preparing = {declared.name for _, declared in Preparing.flags()}
+    for declared, _ in () if options.inputs else options.changed():
+        if declared.name in preparing:
+            hint = "add --input with a folder of samples, or leave it out"
+            raise InputError(f"{declared.name} is for real inputs", hint=hint)
+    if options.slower_percent is not None and variants < 2:
+        raise InputError(
+            "--fail-slower needs something to compare with",
+            hint="name the old and the new model together, or use --vary",
+        )
+    if options.slower_percent is not None and options.sustain_s:
+        raise InputError(
+            "--sustain makes one round, and --fail-slower needs five", hint="leave one out"
+        )
+
+
 @interrupts.handled()
 def measure(variants: Sequence[Variant], options: RunOptions, folder: Path | None) -> Results:
     """Runs the experiment, and saves its results in `folder`. Raises only with nothing to keep."""
+    check_flags(options, len(variants))
     try:
-        compares = len(variants) * len(options.on) > 1
-        if refusal := inapplicable(options.bounds, compares=compares, generates=True):
-            raise refusal
-        preparing = {declared.name for _, declared in Preparing.flags()}
-        for declared, _ in () if options.inputs else options.changed():
-            if declared.name in preparing:
-                hint = "add --input with a folder of samples, or leave it out"
-                raise InputError(f"{declared.name} is for real inputs", hint=hint)
-        if options.slower_percent is not None and len(variants) < 2:
-            raise InputError(
-                "--fail-slower needs something to compare with",
-                hint="name the old and the new model together, or use --vary",
-            )
-        if options.slower_percent is not None and options.sustain_s:
-            raise InputError(
-                "--sustain makes one round, and --fail-slower needs five", hint="leave one out"
-            )
         with temporary_folder() as work:
             checkpoints = [
                 Checkpoint(folder, number, label_suffix(spec, options))

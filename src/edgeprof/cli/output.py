@@ -63,10 +63,8 @@ def print_notes(results: Sequence["Summary | Comparison"], *, details: bool = Fa
 
 
 def gate_status(results: Sequence["Summary | Comparison"]) -> int:
-    outcomes = {gate.result for result in results for gate in (result.gate, *result.limits) if gate}
-    if "failed" in outcomes:
-        return status.GATE_FAILED
-    return status.GATE_UNDECIDED if "undecided" in outcomes else status.DONE
+    gates = (gate for result in results for gate in (result.gate, *result.limits) if gate)
+    return status.of_gates({gate.result for gate in gates})
 
 
 def print_result(result: "Summary | Comparison", arguments: argparse.Namespace) -> int:
@@ -117,13 +115,24 @@ def print_results(
         traces = (path.with_suffix(".trace.json") for path in results.paths if name_traces)
         for trace in filter(Path.exists, traces):
             print(f"For ui.perfetto.dev: {trace}")
+    ending = finish(arguments, results.report, results.errors, results.interrupted)
+    return ending or gate_status(everything)
+
+
+def finish(
+    arguments: argparse.Namespace,
+    report: Path | None,
+    errors: Sequence[EdgeprofError],
+    interrupted: bool,
+) -> int:
+    """After the results are printed. Gives the exit status, as far as no gate decides it."""
     sys.stdout.flush()
-    if getattr(arguments, "open", False) and results.report:
+    if getattr(arguments, "open", False) and report:
         import webbrowser
 
-        webbrowser.open(results.report.resolve().as_uri())
-    for error in results.errors:
+        webbrowser.open(report.resolve().as_uri())
+    for error in errors:
         print_error(error)
-    if results.errors:
-        return max(error.exit_status for error in results.errors)
-    return status.INTERRUPTED if results.interrupted else gate_status(everything)
+    if errors:
+        return max(error.exit_status for error in errors)
+    return status.INTERRUPTED if interrupted else status.DONE

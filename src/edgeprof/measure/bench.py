@@ -1,5 +1,6 @@
 """Opens one target, prepares the variants on it once, and runs rounds on any of them."""
 
+import itertools
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -52,10 +53,8 @@ class Bench:
         self.work = work
         self._id = uuid.uuid4().hex
         self._recorded_utc = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        self.variants = [
-            PreparedVariant(runtime_for(each, options)(each, options, target, self._folder(index)))
-            for index, each in enumerate(variants)
-        ]
+        self._folder_numbers = itertools.count()
+        self.variants = list(map(self._unprepared, variants))
         runtimes = [variant.runtime for variant in self.variants]
         check_flags_are_used(runtimes, options)
         if options.pace_hz and any(isinstance(runtime, BatchRuntime) for runtime in runtimes):
@@ -77,21 +76,33 @@ class Bench:
         folder.mkdir(parents=True)
         return folder
 
+    def _unprepared(self, variant: Variant) -> PreparedVariant:
+        kind, work = runtime_for(variant, self.options), self._folder(next(self._folder_numbers))
+        return PreparedVariant(kind(variant, self.options, self.target, work))
+
+    def _prepare(self, variant: PreparedVariant) -> None:
+        with (
+            suppress(VariantError),
+            variant.failing_alone(),
+            progress.task(f"preparing {variant.label}"),
+        ):
+            variant.model_stamp = file_stamp(variant.runtime.variant.model)
+            variant.runtime = variant.runtime.for_target()
+            variant.runtime.prepare()
+            variant.model = variant.runtime.describe_model()
+
+    def prepared(self, variant: Variant) -> PreparedVariant:
+        """A further variant on the open target. It is the caller's, and not among `variants`."""
+        self._prepare(added := self._unprepared(variant))
+        return added
+
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Connects and prepares. Leaving puts back whatever was changed on the target."""
         with self.target:
             self._device = self.target.device
             for variant in self.variants:
-                with (
-                    suppress(VariantError),
-                    variant.failing_alone(),
-                    progress.task(f"preparing {variant.label}"),
-                ):
-                    variant.model_stamp = file_stamp(variant.runtime.variant.model)
-                    variant.runtime = variant.runtime.for_target()
-                    variant.runtime.prepare()
-                    variant.model = variant.runtime.describe_model()
+                self._prepare(variant)
             generates = any(each.error or each.runtime.may_generate for each in self.variants)
             if refusal := inapplicable(self.options.bounds, compares=True, generates=generates):
                 raise refusal
@@ -106,7 +117,7 @@ class Bench:
     def run_rounds(
         self,
         variants: Sequence[PreparedVariant],
-        budget_s: float | None,
+        budget: Budget | float | None,
         goes_on: Callable[[], bool] = lambda: True,
         checkpoint: Checkpoint | None = None,
     ) -> None:
@@ -116,8 +127,10 @@ class Bench:
         is run again without it. `checkpoint` is given the runs of `--sustain` as they come.
         """
         working = [variant for variant in variants if not variant.error]
-        for_verdict = not any(variant.runtime.is_emulated for variant in working)
-        budget = self._budget = Budget(budget_s, len(working) or 1, for_verdict=for_verdict)
+        if not isinstance(budget, Budget):  # Seconds, or the default.
+            for_verdict = not any(variant.runtime.is_emulated for variant in working)
+            budget = Budget(budget, len(working) or 1, for_verdict=for_verdict)
+        self._budget = budget
         shared_cpus = SharedCpus([variant.runtime for variant in working], self.target)
         earlier_s = self._measured_s
         start_log = partial(self._start_log, checkpoint or Checkpoint(None, 0))
@@ -165,11 +178,14 @@ class Bench:
     ) -> RunLog:
         """Saves a variant as it is before its sustained runs, and those that have finished."""
         position = self.variants.index(starting)
-        checkpoint.save(lambda: self.captures_so_far() | {position: self._so_far(starting, [part])})
+        checkpoint.save(
+            lambda: self.captures_so_far() | {position: self.capture_of(starting, [part])}
+        )
         return partial(checkpoint.add_runs, position)
 
     def _tick(self, bar: progress.Task, variants: Sequence[PreparedVariant], doing: str) -> None:
         interrupts.check()
+        self._budget.check()
         if self.target.cancelled.is_set():  # Ctrl-C itself reaches only the main thread.
             raise KeyboardInterrupt
         for variant in variants:
@@ -216,10 +232,11 @@ class Bench:
         for position, variant in enumerate(self.variants):
             if variant.rounds > self._saved_rounds.get(variant, 0):
                 self._saved_rounds[variant] = variant.rounds
-                captures[position] = self._so_far(variant, variant.parts)
+                captures[position] = self.capture_of(variant, variant.parts)
         return captures
 
-    def _so_far(self, variant: PreparedVariant, parts: Sequence[Capture]) -> Capture:
+    def capture_of(self, variant: PreparedVariant, parts: Sequence[Capture]) -> Capture:
+        """Of those of its parts, without what the collectors record."""
         return without_secrets(self._merged(variant, parts), variant.runtime.variant.hidden)
 
     def captures(self, ended_by: BaseException | None = None) -> list[Capture]:

@@ -81,6 +81,9 @@ class Budget:
         finally:
             self._start_s += self._clock() - before_s
 
+    def check(self) -> None:
+        """Is called all through a round. A budget that must cut one short raises here."""
+
     def allows_another_round(self) -> bool:
         if not self.rounds_done:
             return True

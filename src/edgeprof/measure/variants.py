@@ -54,7 +54,9 @@ def make_variants(
             + [f"{_bare(key)}={shown[key][value]}" for key, value in told.items()]
         )
         for model, place, chosen in combinations
-        for told in [(_meant_for(model, place, telling) if models.count(model) > 1 else {}) | chosen]
+        for told in [
+            (_meant_for(model, place, telling) if models.count(model) > 1 else {}) | chosen
+        ]
     )
     variants = []
     for label, (model, place, chosen) in zip(numbered(list(labels)), combinations, strict=True):

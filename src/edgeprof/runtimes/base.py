@@ -24,6 +24,7 @@ from edgeprof.flags import FlagGroup
 from edgeprof.options import RunOptions
 from edgeprof.redaction import Mask
 from edgeprof.runtimes.settings import CPUS, THREADS, Setting, check_settings
+from edgeprof.runtimes.tuning import Rewriter, Wish, cluster_changes, thread_changes
 from edgeprof.targets.base import Target, Watch
 
 MAIN_STEP = "main"
@@ -178,6 +179,22 @@ class Runtime(ABC):
         It also runs after the link was lost, so it does not touch the target.
         """
         return capture
+
+    def worth_trying(self, wish: Wish, start: Capture) -> Iterator[dict[str, str]]:
+        """Changes of settings for `tune`, the likeliest first. `start` is a round of this one."""
+        device, runtime = self.target.device, start.manifest.runtime
+        if THREADS in self.settings:
+            yield from thread_changes(device, self.threads or (runtime.threads if runtime else 0))
+        if CPUS in self.settings and device.os in ("linux", "android"):
+            yield from cluster_changes(device, sets_threads=THREADS in self.settings)
+
+    def rewriter(self, start: Capture, work: Path) -> Rewriter | str:
+        """What makes changed copies of the model in the folder `work`, or why nothing can."""
+        return "edgeprof changes only ONNX models"
+
+    def app_code(self, model: Path, settings: Mapping[str, str]) -> dict[str, list[str]]:
+        """By language, the lines with which an app loads that model with those settings."""
+        return {}
 
 
 class ModelProcess(AbstractContextManager["ModelProcess"], ABC):

@@ -9,8 +9,10 @@ from edgeprof.analysis.results.comparison import Comparison
 from edgeprof.analysis.results.history import History
 from edgeprof.analysis.results.judgements import cautions
 from edgeprof.analysis.results.summary import Summary
+from edgeprof.analysis.results.tuning import Tuning
 from edgeprof.capture import Table
 from edgeprof.views.history import table_of
+from edgeprof.views.terminal.tuning import candidate_table
 
 _ROWS = 10
 _HISTORY_ROWS = 30
@@ -108,6 +110,16 @@ def history_html(history: History) -> str:
             _table(*table_of(history, series.points[-_HISTORY_ROWS:])),
         ]
     return _block(*parts)
+
+
+def tuning_html(tuning: Tuning) -> str:
+    choice = tuning.winner or tuning.nearest
+    return _block(
+        _paragraph(tuning.headline, "b"),
+        *map(_paragraph, (*(each.message for each in tuning.limits), *tuning.remarks)),
+        _table(*candidate_table(tuning)),
+        f"<pre>{html.escape(choice.code.get('python', ''))}</pre>" if choice else "",
+    )
 
 
 def table_html(table: Table[Any]) -> str:

@@ -2,6 +2,6 @@
 "$PYTHON" - <<'PYTHON'
 from huggingface_hub import hf_hub_download
 
-for name in ("onnx/model.onnx", "onnx/model_quantized.onnx"):
+for name in ("onnx/model.onnx", "onnx/model_quantized.onnx", "tokenizer.json"):
     hf_hub_download("Xenova/all-MiniLM-L6-v2", name, local_dir=".")
 PYTHON

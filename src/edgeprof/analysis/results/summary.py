@@ -319,6 +319,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     limits: tuple[Limit, ...] = ()  # From `--max` and `--min`.
     refusal: Refusal | None = None  # From `run` and `report`, where it could not be compared.
     findings: tuple[Finding, ...] = ()
+    next_step: Finding | None = None  # A `tune` command, for a float model that would gain.
     notes: tuple[Note, ...] = ()
 
     def folded_outputs(self) -> list[str]:

@@ -115,6 +115,7 @@ class SideFiles:
     def __init__(self, model: Path | None, weight_sizes: Collection[int] | None) -> None:
         self._content: dict[str, Any] = {}
         self.tokenizer: Path | None = None
+        self.paths: dict[str, Path] = {}  # Those that are the model's, by name, but for its own.
         self._own_name = f"{model.name}.json" if model else ""
         if model is None:
             return
@@ -125,8 +126,8 @@ class SideFiles:
             is_near = place == folder or folder.name.lower().startswith("onnx")
             if belongs or (belongs is None and is_near):
                 self._content |= {name: content for name, content in found.items() if content}
-                if (place / _TOKENIZER).is_file():
-                    self.tokenizer = place / _TOKENIZER
+                self.paths |= {n: place / n for n in (*_FILES, _TOKENIZER) if (place / n).is_file()}
+        self.tokenizer = self.paths.get(_TOKENIZER)
         self._content["own"] = _read(folder / self._own_name)
 
     @classmethod

@@ -1,7 +1,7 @@
 """Prepares a variant for LiteRT, and completes its capture with what its settings did."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from edgeprof.runtimes.driven.runtime import (
 )
 from edgeprof.runtimes.driven.sound import SoundFlags
 from edgeprof.runtimes.litert import settings as keys
+from edgeprof.runtimes.litert import tuning
 from edgeprof.runtimes.litert.builds import BACKEND, choose_launch, has_default_library, release_of
 from edgeprof.runtimes.litert.model_file import (
     is_tflite,
@@ -37,6 +38,7 @@ from edgeprof.runtimes.litert.process import LiteRtDeployment, LiteRtProcess
 from edgeprof.runtimes.litert.settings import NONE, XNNPACK, Settings, is_external
 from edgeprof.runtimes.program.process import find_program
 from edgeprof.runtimes.settings import CPUS, UNSET, as_text
+from edgeprof.runtimes.tuning import Wish
 from edgeprof.targets.cpus import resolve_cpus
 from edgeprof.units import plural
 from edgeprof.workloads.inputs import make_input_sets
@@ -139,6 +141,13 @@ class LiteRt(DeployedRuntime[LiteRtDeployment]):
 
     def profiled_run_limit(self) -> int:
         return self._runs_in_profile(self._deployment.file.node_count or 1)
+
+    def worth_trying(self, wish: Wish, start: Capture) -> Iterator[dict[str, str]]:
+        yield from super().worth_trying(wish, start)
+        yield from tuning.changes(wish, self._deployment)
+
+    def app_code(self, model: Path, settings: Mapping[str, str]) -> dict[str, list[str]]:
+        return tuning.app_code(model, settings, self.target.device)
 
     def finish(self, capture: Capture) -> Capture:
         deployment, observed = self._deployment, self._deployment.observed

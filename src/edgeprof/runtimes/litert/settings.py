@@ -17,7 +17,8 @@ _GROUPS = {
     "compiler": ("compiler_options_string",),
 }
 FORCE_FP16 = 4  # A flag of XNNPACK.
-_QUANTISED_OPERATORS = 3  # Its default flags, which the compiled-model API's `flags` replaces.
+# With its default flags, for quantised operators, which the compiled-model API would drop.
+HALF_PRECISION_FLAGS = 3 | FORCE_FP16
 _GPU_PRECISIONS = {"fp16": 1, "fp32": 2}
 
 
@@ -94,7 +95,7 @@ class Settings:
         if self.precision and self.delegate == GPU:
             groups["gpu"]["precision"] = _GPU_PRECISIONS[self.precision]
         elif self.precision == "fp16":
-            groups["cpu"]["flags"] = _QUANTISED_OPERATORS | FORCE_FP16
+            groups["cpu"]["flags"] = HALF_PRECISION_FLAGS
         for name, text in self.options.items():
             group, _, key = name.rpartition(".")
             group = group or ("gpu" if self.delegate == GPU else "cpu")

@@ -25,6 +25,7 @@ from edgeprof.runtimes.onnxruntime.model_files import ModelFiles
 from edgeprof.runtimes.onnxruntime.process import OrtDeployment, OrtObserved
 from edgeprof.runtimes.onnxruntime.runtime import OnnxRuntime
 from edgeprof.runtimes.onnxruntime.settings import short_provider_name
+from edgeprof.runtimes.tuning import Rewriter
 from edgeprof.targets.base import Target
 from edgeprof.workloads.decoders import is_width_name
 from edgeprof.workloads.generation import Generation, refuse_oversized_cache
@@ -152,6 +153,11 @@ class GeneratingOrt(OnnxRuntime):
             return part, files, samples.first(1)
         tokens = generation.checked_tokens[0][: None if generation.has_prefill else 1]
         return part, files, [generation.inputs_of(generation.step([tokens], 0))]
+
+    def rewriter(self, start: Capture, work: Path) -> Rewriter | str:
+        if len(self._all_files) > 1:
+            return "it is made of several graphs; name one, with --set workload=single"
+        return super().rewriter(start, work)
 
     def finish(self, capture: Capture) -> Capture:
         *others, _ = self._all_files.items()

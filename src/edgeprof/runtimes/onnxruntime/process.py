@@ -24,12 +24,12 @@ from edgeprof.runtimes.driven.runtime import usual_threads
 from edgeprof.runtimes.onnxruntime.builds import BACKEND, TEST_MODEL
 from edgeprof.runtimes.onnxruntime.saved_graph import keep_graph, saving_graph
 from edgeprof.runtimes.onnxruntime.settings import (
-    ALLOW_SPINNING,
     CPU,
     OPTIMIZATION_LEVELS,
     STOP_SPINNING,
     XNNPACK_THREADS,
     Settings,
+    for_xnnpack,
     full_provider_name,
     uses_xnnpack,
 )
@@ -44,6 +44,7 @@ class OrtObserved(Observed):
     package: Path | None = None  # The folder of the Python package, where the worker runs it.
     provider: str | None = None  # The full name of the one that was asked for.
     providers: tuple[str, ...] = ()
+    available: tuple[str, ...] = ()  # All the providers of the build.
     default_threads: int | None = None  # The CPU provider's own choice, where that was needed.
     partitions: list[tuple[str, list[str]]] = field(default_factory=list)
     optimized: Path | None = None
@@ -78,7 +79,7 @@ class OrtProcess(DrivenProcess):
         self._spinning_keys: set[str] = set()
         self._gave_up_waiting = False
         self._observed.package = next(map(Path, hello.all("package")), None)
-        available = hello.all("provider")
+        available = self._observed.available = tuple(hello.all("provider"))
         deployment, settings = self._deployment, self._deployment.settings
         commands: list[tuple[object, ...]] = [("optimize", OPTIMIZATION_LEVELS[settings.optimize])]
         if deployment.threads:
@@ -95,13 +96,9 @@ class OrtProcess(DrivenProcess):
             if deployment.plugin:
                 commands.append(("plugin", name, deployment.plugin))
             provider_options = settings.provider_options
-            # XNNPACK has a pool of its own, of one thread unless told. Both pools get the same
-            # number, and ONNX Runtime's does not spin, since it would take the other's cores.
             if uses_xnnpack(settings):
-                provider_options = {XNNPACK_THREADS: str(self._threads())} | provider_options
-                has_pool = provider_options[XNNPACK_THREADS] != "1"
-                if has_pool and ALLOW_SPINNING not in settings.config:
-                    commands.append(("config", ALLOW_SPINNING, "0"))
+                provider_options, config = for_xnnpack(settings, self._threads())
+                commands += [("config", key, value) for key, value in config.items()]
             options = (part for pair in provider_options.items() for part in pair)
             if name != CPU:
                 commands.append(("provider", name, *options))

@@ -1,6 +1,6 @@
 """Prepares a variant for ONNX Runtime, and completes its capture."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,14 +14,17 @@ from edgeprof.runtimes.base import Runtime, Variant, model_info
 from edgeprof.runtimes.driven.runtime import DeployedRuntime
 from edgeprof.runtimes.driven.sound import Sound, SoundFlags
 from edgeprof.runtimes.network import Network
+from edgeprof.runtimes.onnxruntime import tuning
 from edgeprof.runtimes.onnxruntime.builds import stage_extension
 from edgeprof.runtimes.onnxruntime.completion import complete_capture
 from edgeprof.runtimes.onnxruntime.exports import find_export
 from edgeprof.runtimes.onnxruntime.launching import choose_launch
 from edgeprof.runtimes.onnxruntime.model_files import ModelFiles, find_model_files, variant_inputs
 from edgeprof.runtimes.onnxruntime.process import OrtDeployment, OrtProcess
+from edgeprof.runtimes.onnxruntime.rewriter import OrtRewriter
 from edgeprof.runtimes.onnxruntime.settings import SETTINGS, OrtRuntime, Settings
 from edgeprof.runtimes.settings import CACHE, DEPTH, PROMPT, WORKLOAD
+from edgeprof.runtimes.tuning import Rewriter, Wish
 from edgeprof.targets.cpus import resolve_cpus
 from edgeprof.workloads.inputs import InputSet
 
@@ -114,6 +117,20 @@ class OnnxRuntime(OrtRuntime, DeployedRuntime[OrtDeployment]):
     def profiled_run_limit(self) -> int:
         nodes = (self._files.signature and self._files.signature.node_count) or 200
         return self._runs_in_profile(nodes)
+
+    def worth_trying(self, wish: Wish, start: Capture) -> Iterator[dict[str, str]]:
+        yield from super().worth_trying(wish, start)
+        yield from tuning.changes(wish, self._deployment)
+
+    def rewriter(self, start: Capture, work: Path) -> Rewriter | str:
+        if self._files.signature is None:
+            return "a .ort file cannot be changed; give the .onnx file that it was made from"
+        return OrtRewriter(self._deployment, self._files, start, work)
+
+    def app_code(self, model: Path, settings: Mapping[str, str]) -> dict[str, list[str]]:
+        if model.is_dir():  # Of a copy too, which keeps the name of its graph.
+            model = next(model.rglob(self._files.graph.name), model)
+        return tuning.app_code(Variant("", model, dict(settings)), self._deployment)
 
     def finish(self, capture: Capture) -> Capture:
         return complete_capture(super().finish(capture), self._deployment, self._files, ())

@@ -153,5 +153,16 @@ def full_provider_name(given: str, available: Sequence[str], is_plugin: bool) ->
     )
 
 
+def for_xnnpack(settings: Settings, threads: int) -> tuple[dict[str, str], dict[str, str]]:
+    """Its options, and the further config entries that it needs.
+
+    XNNPACK has a pool of its own, of one thread unless told. Both pools get the same number, and
+    ONNX Runtime's does not spin, since it would take the other's cores.
+    """
+    options = {XNNPACK_THREADS: str(threads)} | settings.provider_options
+    stops_spinning = options[XNNPACK_THREADS] != "1" and ALLOW_SPINNING not in settings.config
+    return options, {ALLOW_SPINNING: "0"} if stops_spinning else {}
+
+
 def uses_xnnpack(settings: Settings) -> bool:
     return short_provider_name(settings.provider or "") == "xnnpack"

@@ -14,6 +14,7 @@ import msgspec
 from edgeprof.analysis.pair import Summarized
 from edgeprof.analysis.results.comparison import Comparison
 from edgeprof.analysis.results.history import History
+from edgeprof.analysis.results.tuning import Tuning
 from edgeprof.capture import Capture
 from edgeprof.capture.sharing import Scrub, Scrubber, unchanged
 from edgeprof.version import VERSION
@@ -35,6 +36,7 @@ def render_page(
     keep_private: bool = False,
     history: History | None = None,
     earlier: Sequence[Capture] = (),
+    tuning: Tuning | None = None,
 ) -> str:
     """Each comparison names two of the captures by their labels.
 
@@ -44,9 +46,9 @@ def render_page(
 
     every = [*(each.capture for each in captures), *earlier]
     scrub: Scrub = unchanged if keep_private else Scrubber(every)
-    past = {"history": history and history_data(history)}
+    more = {"history": history and history_data(history), "tuning": tuning}
     # Packed first, so that the unpacked data and the traces are never in memory together.
-    data = _packed([msgspec.json.encode(scrub(page_data(captures, comparisons) | past))])
+    data = _packed([msgspec.json.encode(scrub(page_data(captures, comparisons) | more))])
     traces = _embedded_traces([each.capture for each in captures], scrub)
     packed_traces = {position: _packed(trace) for position, trace in traces.items()}
     explorer = _bundle(_HERE / "scripts" / "main.js")

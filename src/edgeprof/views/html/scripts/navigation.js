@@ -15,6 +15,7 @@ import { on, page } from "./core/state.js";
 import { themeButton } from "./core/theme.js";
 import { captureTabs } from "./capture/tabs.js";
 import { historyTabs } from "./history/tabs.js";
+import { tuningTabs } from "./tuning.js";
 
 const WRITE_AFTER_MS = 100; // Typing and zooming change the view too often for a browser's history.
 
@@ -23,6 +24,7 @@ function allScopes() {
   const groups = [...groupBy(page.comparisons, (comparison) => comparison.baseline)];
   const sweeps = groups.filter(([, comparisons]) => comparisons.length > 1);
   return [
+    ...(page.tuning ? [{ title: "Tuning", tabs: tuningTabs(page.tuning) }] : []),
     ...sweeps.map(([baseline, comparisons]) => ({
       title: groups.length > 1 ? `Sweep from ${baseline}` : "Sweep",
       tabs: sweepTabs(comparisons),

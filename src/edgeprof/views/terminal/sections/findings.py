@@ -17,6 +17,8 @@ _CHANGED_MODEL = "For CHANGED_MODEL, put your model as you have changed and expo
 
 def sections(result: Summary | Comparison, *, details: bool = False) -> Iterator[RenderableType]:
     yield from listed("Findings", result.findings, result.unit, details=details)
+    if isinstance(result, Summary) and (step := result.next_step) and step.command:
+        yield Group(plain(step.message), command_line(step.command, indent=2))
 
 
 comparison_sections = sections
@@ -25,9 +27,8 @@ comparison_sections = sections
 def listed(
     title: str, findings: Sequence[Finding], unit: str, *, details: bool = False
 ) -> Iterator[RenderableType]:
-    hints = [each for each in findings if _suggests_tuning(each)]
     parts: list[RenderableType] = []
-    for number, finding in enumerate((each for each in findings if each not in hints), 1):
+    for number, finding in enumerate(findings, 1):
         text = plain(finding.message)
         lines: list[str] = []
         if finding.file:
@@ -47,8 +48,6 @@ def listed(
             parts.append(bulleted(plain("  "), plain(_CHANGED_MODEL)))
     if parts:
         yield Group(heading(title), *parts)
-    for hint in hints:
-        yield Group(plain(hint.message), command_line(hint.command or "", indent=2))
 
 
 def in_brief(groups: Sequence[tuple[str, Sequence[Finding]]]) -> Iterator[RenderableType]:
@@ -56,8 +55,7 @@ def in_brief(groups: Sequence[tuple[str, Sequence[Finding]]]) -> Iterator[Render
     kinds: dict[str, list[tuple[str, Finding]]] = {}
     for subject, findings in groups:
         for finding in findings:
-            if not _suggests_tuning(finding):
-                kinds.setdefault(finding.code, []).append((subject, finding))
+            kinds.setdefault(finding.code, []).append((subject, finding))
     parts = []
     for (subject, finding), *rest in kinds.values():
         others = ", ".join(dict.fromkeys(other for other, _ in rest if other != subject))
@@ -65,7 +63,3 @@ def in_brief(groups: Sequence[tuple[str, Sequence[Finding]]]) -> Iterator[Render
         parts.append(bulleted(plain("·"), plain(text)))
     if parts:
         yield Group(heading("Findings for the variants (the details say what to do)"), *parts)
-
-
-def _suggests_tuning(finding: Finding) -> bool:
-    return (finding.command or "").startswith("edgeprof tune ")

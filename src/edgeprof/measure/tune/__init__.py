@@ -1,0 +1,1 @@
+"""The plan of `tune`: a search among settings and precisions, before its confirmation."""

@@ -1,0 +1,121 @@
+"""Whole searches with the real runtimes and quantisers.
+
+Where a test needs a winner, the times are synthetic, so that it does not depend on this machine.
+"""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import edgeprof as api
+from edgeprof.runtimes.onnxruntime import rewriter
+from tests.support.cli import edgeprof
+from tests.support.models import perceptron
+from tests.tuning.conftest import FIXED, by_precision, fragile_model, samples
+
+
+def test_the_fragile_layer_stays_in_float_and_the_result_is_as_stated(take, tmp_path):
+    import onnxruntime
+
+    take(by_precision)
+    (home := tmp_path / "mine").mkdir()
+    model = fragile_model(home / "model.onnx")
+    before = model.read_bytes()
+
+    done = edgeprof("tune", model, "--input", samples(8), "--min", "sqnr=25", *FIXED, "--json")
+
+    result, winner = done.json, done.json["winner"]
+    assert (done.status, winner["float_layers"]) == (0, ["/layer.1/MatMul"])
+    assert result["comparison"]["speedup"]["value"] == pytest.approx(40 / 19)
+    outcomes = {each["label"]: each["outcome"] for each in result["candidates"]}
+    assert outcomes.keys() >= {"static int8", "8-bit weights", "4-bit weights"}
+    assert outcomes["dynamic int8"] == "below-floor"
+    assert (list(home.iterdir()), model.read_bytes()) == ([model], before)
+    # The app's lines, on the samples that were left to judge on, give the stated agreement.
+    scope = {}
+    exec(winner["code"]["python"], scope)
+    original = onnxruntime.InferenceSession(model)
+    ratios = {}
+    for file in Path("samples").iterdir():
+        [ours], [theirs] = (s.run(None, {"x": np.load(file)}) for s in (original, scope["session"]))
+        ratios[file.name] = np.array([(ours**2).sum(), ((ours - theirs) ** 2).sum()])
+    outputs = result["comparison"]["outputs"]
+    signal, noise = sum(ratios[each["name"]] for each in outputs["worst_samples"])
+    assert outputs["samples"] == 4
+    assert outputs["sqnr_db"] == pytest.approx(10 * np.log10(signal / noise), abs=0.01)
+    again = edgeprof(*shlex.split(result["command"])[1:], "--json")
+    assert again.status == 0
+    assert again.json["comparisons"][0]["outputs"]["sqnr_db"] == pytest.approx(outputs["sqnr_db"])
+
+
+def test_the_search_and_the_judging_share_no_sample():
+    from edgeprof.workloads.inputs import InputRequest, read_samples
+    from edgeprof.workloads.tensors import InputSpec
+
+    request = InputRequest(Path("m.onnx"), [Path(samples(30, (1, 2)))], left_out=10)
+    judged = read_samples([InputSpec("x", 1, (1, 2))], request)
+
+    names = [{each.name for each in part} for part in (judged, judged.for_search(30))]
+    assert list(map(len, names)) == [20, 10]
+    assert len(names[0] | names[1]) == 30
+    assert names[1] != {f"{number}.npy" for number in range(10)}
+
+
+@pytest.mark.parametrize(
+    ("floor", "count", "cause"),
+    [
+        ("top1=98", 20, "needs at least 193 samples, and --input gives 20"),
+        ("top1=100", 20, "no number of samples"),
+        ("sqnr=20", 7, "needs at least 8 samples"),
+    ],
+)
+def test_too_few_samples_are_refused_with_the_number_needed(floor, count, cause):
+    model = perceptron("model.onnx", rows=1, width=10)
+
+    done = edgeprof("tune", model, "--input", samples(count, (1, 10)), "--min", floor, *FIXED)
+
+    assert (done.status, cause in " ".join(done.stderr.split())) == (2, True)
+
+
+def test_a_floor_that_the_outputs_cannot_have_is_refused():
+    model = perceptron("model.onnx", rows=1, width=128)
+
+    done = edgeprof("tune", model, "--input", samples(8, (1, 128)), "--min", "top1=50", *FIXED)
+
+    assert (done.status, "class scores" in done.stderr) == (2, True)
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(rewriter, "find_spec", lambda name: name != "onnx_ir")
+
+    done = edgeprof("tune", perceptron("m.onnx"), "--input", samples(8), "--min", "sqnr=20")
+
+    assert (done.status, "[tune]" in done.stderr) == (2, True)
+
+
+def test_a_free_dimension_that_the_user_set_is_fixed_in_a_new_file(take):
+    take(lambda variant: 5 if "tuned" in variant.model.name else 10)
+    model = perceptron("model.onnx", rows="rows")
+
+    result = edgeprof("tune", model, "--set", "dim.rows=3", *FIXED, "--json").json
+
+    [port] = onnx.load(result["winner"]["model"]).graph.input
+    assert result["winner"]["label"] == "fixed rows=3"
+    assert port.type.tensor_type.shape.dim[0].dim_value == 3
+    assert result["comparison"]["outputs"]["verdict"] == "identical"
+
+
+def test_a_float_model_gets_the_command_and_a_quantised_one_does_not(take):
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = perceptron("model.onnx", rows=256, width=512)
+    quantize_dynamic(model, "int8.onnx")
+    take(lambda variant: 1)
+
+    steps = [api.run(each).summaries[0].next_step for each in (model, "int8.onnx")]
+
+    assert steps[0].command == "edgeprof tune model.onnx --input YOUR_SAMPLES --min sqnr=20"
+    assert steps[1] is None
