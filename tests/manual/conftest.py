@@ -62,6 +62,8 @@ def run(desk, wheel, tmp_path, monkeypatch):
             outcome = edgeprof(*words, *more)
         # One round cannot decide a gate, and this machine has no accelerator.
         expected = 4 if "--fail-slower" in words else 1 if "--fail-fallback" in words else 0
+        if words[0] == "tune" and {"--min", "--max"} & {*words}:
+            expected = 4
         assert outcome.status == expected, outcome.stderr
         assert outcome.stdout or "wrote" in outcome.stderr
 

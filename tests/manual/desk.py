@@ -104,7 +104,8 @@ class Desk:
 
     def pictures(self, path):
         path.mkdir()
-        picture().save(path / "0.png")
+        for number in range(8):
+            picture().save(path / f"{number}.png")
 
     def layer(self, path):
         library = self.store / android.LIBRARY

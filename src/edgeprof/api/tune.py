@@ -148,7 +148,7 @@ def _confirmed(
     errors = [ended_by] if isinstance(ended_by, EdgeprofError) else []
     errors += results.errors if results else ()
     interrupted = isinstance(ended_by, KeyboardInterrupt) or bool(results and results.interrupted)
-    obstacle = None if results else "The budget left no time for fresh rounds; raise --budget."
+    obstacle = None
     if errors or interrupted:
         obstacle = "It was stopped early." if interrupted else "An error ended it early."
     proof = Proof(obstacle=obstacle)

@@ -24,6 +24,7 @@ _OUTCOMES: dict[Result, Outcome] = {
     "outside-limits": "outside-limits",
 }
 _KEYS = {"top1": "top1_percent", "sqnr": "sqnr_db", "kl": "kl"}
+_FAR_OUTSIDE = 1.5  # Times a limit. No further rounds would bring a figure within it.
 _ORDER = ("start", "winner", "unconfirmed")
 _OFF_THE_FRONTIER = ("in-doubt", "failed")
 
@@ -43,7 +44,7 @@ class Proof(NamedTuple):
 
 def conclude(search: Search, favourite: Candidate, proof: Proof) -> Tuning:
     trials = search.trials
-    result, cause = _result(search, proof)
+    result, cause = _result(search, favourite, proof)
     is_start = favourite is trials.start
     choice = None if result == "nothing-better" else _choice(search, favourite)
     if not is_start:
@@ -67,7 +68,9 @@ def conclude(search: Search, favourite: Candidate, proof: Proof) -> Tuning:
         result=result,
         headline=_headline(result, favourite.label, cause, rows),
         winner=choice if result == "confirmed" else None,
-        nearest=choice if result != "confirmed" and (proof.limits or not is_start) else None,
+        nearest=choice
+        if result == "outside-limits" or (result != "confirmed" and not is_start)
+        else None,
         comparison=proof.comparison,
         limits=proof.summaries[0].limits if keeps_start else proof.limits,
         floors={floor.name: floor.limit for floor in trials.floors},
@@ -77,11 +80,15 @@ def conclude(search: Search, favourite: Candidate, proof: Proof) -> Tuning:
     )
 
 
-def _result(search: Search, proof: Proof) -> tuple[Result, str]:
+def _result(search: Search, favourite: Candidate, proof: Proof) -> tuple[Result, str]:
     """With a sentence of evidence."""
     comparison, limits = proof.comparison, proof.limits
     if proof.obstacle:
         return "unconfirmed", proof.obstacle
+    if not proof.summaries and (excess := favourite.excess) > _FAR_OUTSIDE:
+        return "outside-limits", f"In short rounds, it missed a limit by {excess - 1:.0%}."
+    if not proof.summaries:
+        return "unconfirmed", "The budget left no time for fresh rounds; raise --budget."
     start_fits = all(each.result == "passed" for each in proof.summaries[0].limits)
     fits = all(each.result == "passed" for each in limits)
     misses = any(each.result == "failed" for each in limits)
