@@ -154,6 +154,11 @@ def test_an_open_result_follows_its_file(workbench):
 
     expect(workbench.report().locator(".headline-value")).to_have_text("70,000 cycles")
     expect(workbench.tree).to_contain_text("70,000")
+    workbench.report().get_by_role("tab", name="Layers").click()
+    save("nx-before")
+    # The page is made again, and opens where it was.
+    expect(workbench.report().locator(".headline-value")).to_have_count(0)
+    expect(workbench.report().get_by_role("tab", selected=True)).to_have_text("Layers")
 
 
 def test_cancelling_a_profile_ends_its_processes_and_opens_nothing(workbench):

@@ -40,6 +40,8 @@ def test_each_device_has_its_figures_oldest_first_with_the_step_marked(report, e
     explorer = explore(report[0])
     explorer.open_scope("History")
     explorer.open_tab("History")
+    explorer.page.reload()  # The address keeps this view too.
+    expect(explorer.card("Steps that changed")).to_be_visible()
     board, laptop = explorer.panel.locator("h2").all_text_contents()[1:]
     points = report[1]["series"][1]["points"]
 

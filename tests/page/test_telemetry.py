@@ -76,8 +76,11 @@ def test_tiles_have_the_highest_mean_and_peak_of_the_json_each_with_its_track(ex
     for counter in board.summary["counters"]:
         kinds[TITLES[counter["name"]], counter["track"] == "data rate"].append(counter)
 
-    tiles = explore(board.page).panel.locator(".tile")
+    panel = explore(board.page).panel
 
+    recorded = panel.locator(".headline-value").text_content()
+    assert board.summary["telemetry"]["duration_us"] == shown(recorded)
+    tiles = panel.locator(".tile")
     drawn = tiles.evaluate_all(
         """tiles => tiles.map(tile => [...tile.querySelectorAll(".label, .tile-row > *")]
             .map(part => part.textContent))"""
