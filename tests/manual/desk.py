@@ -71,7 +71,11 @@ class Desk:
 
     def lay_out(self, words):
         """In the working folder."""
-        for path in files_named(words):
+        files = files_named(words)
+        for path in files:
+            if path.match("*.onnx") and Path("pictures") in files:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self.classifier(path)
             assert self.provide(path), f"add a way to make {path} to {__name__}"
         for name in re.findall(r"\./([\w-]+) ", " ".join(words) + " "):
             if not os.path.exists(name):
