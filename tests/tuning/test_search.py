@@ -8,7 +8,10 @@ import time
 import pytest
 
 import edgeprof as api
-from edgeprof.measure.tune.precision import Ladder
+from edgeprof.analysis.results.outputs import OutputAgreement
+from edgeprof.measure.tune.candidates import Candidate
+from edgeprof.measure.tune.precision import Ladder, Quantising
+from edgeprof.runtimes.tuning import Scheme
 from edgeprof.targets.control_shell import LinkLostError
 from tests.support.cli import edgeprof
 from tests.tuning.simulated import World, simulating
@@ -207,6 +210,16 @@ def test_what_makes_no_sense_is_refused(tune, tmp_path, flags, cause):
 
     assert (done.status, cause in done.stderr) == (2, True)
     assert not (tmp_path / "edgeprof-results").exists()
+
+
+def test_a_copy_that_few_samples_flatter_does_not_push_out_its_safer_neighbours():
+    scheme, quantising = Scheme("int8", {}), Quantising(None, None, None, 0)
+    for spared, kl in (("", 0.01), ("a", 0.04), ("ab", 0.03)):
+        candidate = Candidate(None, {}, spared=tuple(spared), readings=[None])
+        candidate.agreement = OutputAgreement(verdict="close", message="", kl=kl)
+        quantising.made[candidate] = scheme
+
+    assert [len(c.spared) for c in sorted(quantising.made, key=quantising._risk)] == [2, 1, 0]
 
 
 def test_layers_are_spared_by_their_error_for_the_time_that_they_gain():

@@ -49,7 +49,7 @@ COMMAND = Command(
     "find the fastest version of a model that is still right",
     (
         "edgeprof tune model.onnx --on adb --set runtime=ort.aar",
-        "edgeprof tune model.onnx --input pictures --min sqnr=20",
+        "edgeprof tune resnet18.onnx --input pictures --max kl=0.05",
         "edgeprof tune model.onnx --for memory --max latency=33ms",
     ),
     _add_arguments,

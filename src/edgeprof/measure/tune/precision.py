@@ -28,11 +28,11 @@ _MOST_FINALISTS = 6
 
 
 class Quantising:
-    """Makes the quantised candidates of one search, and measures them against the start."""
+    """Makes quantised candidates with the settings of `base`, and times them against it."""
 
-    def __init__(self, trials: Trials, rewriter: Rewriter, until_s: float) -> None:
-        self._trials, self._rewriter, self._until_s = trials, rewriter, until_s
-        self.made: list[Candidate] = []
+    def __init__(self, trials: Trials, base: Candidate, rewriter: Rewriter, until_s: float) -> None:
+        self._trials, self._base, self._rewriter, self._until_s = trials, base, rewriter, until_s
+        self.made: dict[Candidate, Scheme] = {}
         self._build_s: dict[str, float] = {}
 
     @property
@@ -50,12 +50,12 @@ class Quantising:
             if self._left_s > (len(whole) + 2) * 2 * trials.round_s:
                 whole[self._build(scheme, ())] = scheme
             else:
-                trials.add(trials.start.after(Change({}, scheme.name), trials.start.model))
+                trials.add(self._base.after(Change({}, scheme.name), self._base.model))
         self._check(list(whole))
         self._time(list(whole), _TIMING_ROUNDS - 1)
         usable = [c for c in whole if c.readings and c.outcome in (None, "below-floor")]
         for candidate in sorted(usable, key=Candidate.rank):
-            best = min([trials.best, *self._passing], key=Candidate.rank)
+            best = min([self._base, *self._passing], key=Candidate.rank)
             is_surpassed = any(
                 loss(each) <= loss(candidate) and each.rank(2 * SAME_WITHIN) < candidate.rank()
                 for each in usable
@@ -68,12 +68,12 @@ class Quantising:
         trials, started_s = self._trials, time.monotonic()
         name = scheme.name + (f" with {plural(len(spared), 'layer')} in float" if spared else "")
         trials.report(f"making {name}")
-        candidate = trials.add(trials.start.after(Change({}, name), trials.start.model))
+        candidate = trials.add(self._base.after(Change({}, name), self._base.model))
         candidate.spared = tuple(spared)
         candidate.settings |= scheme.sparing_settings if spared else {}
         try:
             candidate.model = self._rewriter.quantised(scheme, spared, trials.left_s)
-            self.made.append(candidate)
+            self.made[candidate] = scheme
         except InputError as error:
             candidate.lose("failed", f"It failed: {error.message}.")
         self._build_s.setdefault(scheme.name, time.monotonic() - started_s)
@@ -91,15 +91,15 @@ class Quantising:
     def _time(self, candidates: Sequence[Candidate], rounds: int) -> None:
         """Those below the floor get one round, for the frontier."""
         trials = self._trials
-        entries = trials.entries([trials.start, *(c for c in candidates if c.outcome != "failed")])
+        entries = trials.entries([self._base, *(c for c in candidates if c.outcome != "failed")])
         for number in range(rounds):
             if len(entries) == 1 or (number and self._left_s < len(entries) * trials.round_s):
                 return
             trials.report(f"timing {plural(len(entries) - 1, 'quantised model')}")
             sides = trials.round(entries)
             for candidate in list(sides)[1:]:
-                candidate.reference = trials.start
-                trials.record(candidate, pair := Pair(sides[trials.start], sides[candidate]))
+                candidate.reference = self._base
+                trials.record(candidate, pair := Pair(sides[self._base], sides[candidate]))
                 if not number and not candidate.outcome:
                     trials.screen(candidate, pair)
             trials.leader = min(self._passing, key=Candidate.rank, default=None)
@@ -145,11 +145,11 @@ class Quantising:
         if trials.goal == "memory":
             return scheme.layers
         trials.report(f"timing the layers in {scheme.name}")
-        sides = trials.round(trials.entries([trials.start, whole]), profiles=True)
+        sides = trials.round(trials.entries([self._base, whole]), profiles=True)
         if whole not in sides:
             return scheme.layers
         found: dict[str, float] = {}
-        for layer in compare_layers(Pair(sides[trials.start], sides[whole]))[0]:
+        for layer in compare_layers(Pair(sides[self._base], sides[whole]))[0]:
             own = [name for name in layer.sources if name in scheme.layers]
             if layer.baseline is not None and layer.candidate is not None:
                 found |= dict.fromkeys(own, (layer.baseline - layer.candidate) / (len(own) or 1))
@@ -160,6 +160,15 @@ class Quantising:
         every = list(found.values()) or [1]
         return {n: median(alike[_role(n), size] or every) for n, size in scheme.layers.items()}
 
+    def _risk(self, candidate: Candidate) -> tuple[float, int]:
+        """A few samples may flatter a copy, but one that spares more layers is never riskier."""
+        bolder = (
+            each
+            for each in self._passing
+            if self.made[each] is self.made[candidate] and len(each.spared) <= len(candidate.spared)
+        )
+        return min(map(loss, bolder)), -len(candidate.spared)
+
     def judge(self) -> Candidate | None:
         """Gives the best that the held-out samples show to reach the floor.
 
@@ -167,8 +176,8 @@ class Quantising:
         of a false pass stays that of one test, however many there are.
         """
         trials, finalists = self._trials, list[Candidate]()
-        for candidate in sorted(self._passing, key=loss):
-            rival = min([trials.best, *finalists], key=Candidate.rank)
+        for candidate in sorted(self._passing, key=self._risk):
+            rival = min([self._base, *finalists], key=Candidate.rank)
             if candidate.rank(-SAME_WITHIN * bool(finalists), -SAME_WITHIN) < rival.rank():
                 finalists.append(candidate)
             else:

@@ -18,7 +18,7 @@ from edgeprof.measure.tune.race import lose_to, race
 from edgeprof.measure.tune.trials import OutOfTimeError, Trials, misses
 from edgeprof.runtimes.base import Runtime
 from edgeprof.runtimes.driven.runtime import DeployedRuntime
-from edgeprof.runtimes.settings import UNSET
+from edgeprof.runtimes.settings import CPUS, THREADS, UNSET
 from edgeprof.runtimes.tuning import Rewriter, Wish
 from edgeprof.targets.process import ProcessTimeoutError
 from edgeprof.units import plural
@@ -31,7 +31,7 @@ _SETTINGS_SHARE, _PRECISION_SHARE = 0.2, 0.8
 _FEWEST_SEARCHED = _FEWEST_HELD_OUT = 4
 _MOST_SEARCHED = 100
 # Of the budget, for one model to run once over the searched samples, and over the held-out ones.
-_SEARCHED_SHARE, _HELD_OUT_SHARE = 0.004, 0.025
+_SEARCHED_SHARE, _HELD_OUT_SHARE = 0.008, 0.03
 
 
 class Search:
@@ -271,7 +271,10 @@ class Search:
         if not schemes:
             self.remarks.append("The model has no float layer that can be quantised.")
         until_s = self._moment_s(_PRECISION_SHARE) - 4 * self._pass_s
-        quantising = Quantising(trials, rewriter, until_s)
+        base = in_float  # Threads and cores suit any precision. Other settings race again later.
+        while base.reference and (base.edits or base.changed.keys() - {THREADS.key, CPUS.key}):
+            base = base.reference
+        quantising = Quantising(trials, base, rewriter, until_s)
         deadline_s, trials.deadline_s = trials.deadline_s, trials.deadline_s - 4 * self._pass_s
         with suppress(OutOfTimeError, ProcessTimeoutError):  # What was made can still be judged.
             quantising.search(schemes)
@@ -282,8 +285,10 @@ class Search:
             if candidate is not chosen:
                 rewriter.discard(candidate.model)
         if chosen:
-            together = [Change(in_float.changed)] * (len(in_float.changed) > 1)
-            self._climb(chosen, [*together, *changes], trials.deadline_s)
+            again = [each for each in changes if each.settings != in_float.changed or each.edit]
+            again.insert(0, Change(in_float.changed))
+            new = [c for c in again if c.edit or c.settings.items() - chosen.changed.items()]
+            self._climb(chosen, new, trials.deadline_s)
 
 
 def _too_few(total: int, needed: int, trials: Trials) -> InputError:
