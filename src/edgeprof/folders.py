@@ -104,6 +104,6 @@ def native_helper(program: str, platform: str) -> Path:
     if not path.is_file():
         raise DeviceError(
             f"this installation has no {program} for {platform}",
-            hint="if docs/guides/android.md lists that platform, install edgeprof again with pip",
+            hint="if docs/reference/devices.md lists that platform, reinstall edgeprof with pip",
         )
     return path

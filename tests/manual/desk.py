@@ -13,7 +13,7 @@ from onnx import helper
 
 from edgeprof.cli.parser import build_parser, parse
 from edgeprof.runtimes.litert.builds import installed_library
-from tests.agreement.made import picture
+from tests.agreement.made import picture, write_tokenizer
 from tests.core.test_perf_test_reader import CONSOLE
 from tests.layers import session
 from tests.manual.pages import ROOT, blocks
@@ -25,7 +25,7 @@ from tests.runner.elf_files import archive
 from tests.runner.test_perf_test import build as perf_test_build
 from tests.support import tflite
 from tests.support.cli import edgeprof
-from tests.support.decoders import tiny_decoder
+from tests.support.decoders import tiny_decoder, tiny_whisper
 from tests.support.models import perceptron, save_model, tensor
 from tests.targets.short_rounds import short_rounds
 from tests.tokens.gguf import tiny_gguf
@@ -106,6 +106,13 @@ class Desk:
         save_model(path, nodes, [tensor("x", [1, 3, 8, 8])], [tensor("logits", [1, 3])])
         path.with_name("preprocessor_config.json").write_text('{"do_normalize": false}')
 
+    def classifier_folder(self, path):
+        path.mkdir()
+        self.classifier(path / "model.onnx")
+
+    def chat_model(self, path):
+        write_tokenizer(tiny_decoder(path), ["one", "two", "three"])
+
     def pictures(self, path):
         path.mkdir()
         for number in range(8):
@@ -136,11 +143,15 @@ class Desk:
         (path / "net_per-layer.csv").write_text(test_vela.HEADER + "".join(test_vela.ROWS))
 
     def probes(self, path):
-        path.write_text(blocks(ROOT / "docs/guides/telemetry.md", "toml")[0], encoding="utf-8")
+        path.write_text(blocks(ROOT / "docs/reference/telemetry.md", "toml")[0], encoding="utf-8")
 
 
 _KINDS = {
     "resnet18*.onnx": Desk.classifier,
+    "resnet18": Desk.classifier_folder,
+    "smol-*": Desk.chat_model,
+    "sample.txt": lambda desk, path: path.write_text("one two three " * 4),
+    "whisper-*": lambda desk, path: tiny_whisper(path),
     "pictures": Desk.pictures,
     "onnx/*.onnx": Desk.batched_model,
     "*optimized.onnx": lambda desk, path: shutil.copy(desk.optimized, path),

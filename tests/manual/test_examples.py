@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -36,6 +38,8 @@ OTHER_PROGRAMS = {
     r"-m pytest": (".ci/run", "-m pytest"),
     r"-m docs\.generate": ("tests/manual/test_reference.py", "generate"),
     r"^(git clone|cd) ": (".ci/run", "cd "),
+    r"-m onnxruntime\.tools": ("tests/manual/test_examples.py", "def test_onnx_runtimes_tools"),
+    r"^(mkdir|cp) ": ("tests/lab/install.d/pictures.sh", "mkdir pictures"),
 }
 
 
@@ -109,6 +113,18 @@ def test_python_runs(page, desk, tmp_path, monkeypatch):
         with short_rounds(), pytest.raises(AssertionError, match="round"):
             names[name]()
     assert not Path("edgeprof-results").exists()
+
+
+@on_linux_x86_64
+def test_onnx_runtimes_tools_run(desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    desk.provide("resnet18")
+    [line] = (line for line in shell_lines("sh") if "-m onnxruntime.tools" in line.text)
+    _, *words = line.text.split()
+
+    subprocess.run([sys.executable, *words], check=True)
+
+    assert Path(words[-1]).exists()
 
 
 @on_linux_x86_64

@@ -27,7 +27,7 @@ KIND = "custom"
 PROBE_NAME = "probe file"
 # Not the digits of a name such as `core0` or `mdla-1`.
 _FIRST_NUMBER = r"(?<![\w.-])(0[xX][0-9a-fA-F]+|-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
-_HINT = "docs/guides/telemetry.md describes the file"
+_HINT = "docs/reference/telemetry.md describes the file"
 # Other spellings of the standard units, and their size in those.
 _UNITS: dict[str, dict[str, float]] = {
     "Hz": {"kHz": 1e3, "MHz": 1e6, "GHz": 1e9},
