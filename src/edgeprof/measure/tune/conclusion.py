@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from edgeprof import units
 from edgeprof.analysis.compare.speedup import interval_text, speed_text
 from edgeprof.analysis.results.comparison import Comparison
-from edgeprof.analysis.results.judgements import Limit
+from edgeprof.analysis.results.judgements import Limit, cautions
 from edgeprof.analysis.results.summary import Summary
 from edgeprof.analysis.results.tuning import Choice, Outcome, Result, Trial, Tuning
 from edgeprof.measure.tune.candidates import Candidate
@@ -62,6 +62,10 @@ def conclude(search: Search, favourite: Candidate, proof: Proof) -> Tuning:
     remarks = list(search.remarks)
     if untried := sum(row.outcome == "not-tried" for row in rows):
         remarks.append(f"There was no time for {units.plural(untried, 'candidate')}.")
+    if measured := proof.comparison or next(iter(proof.summaries), None):
+        # Such as a busy device, or a size that was assumed: the choice holds only for those.
+        told = cautions(measured.notes, measured.doubts)
+        remarks += (note.message for note in told if note.code != "inconclusive")
     keeps_start = result == "nothing-better" and proof.summaries
     return Tuning(
         goal=trials.goal,

@@ -113,7 +113,8 @@ function frontierCard(title, frontier, axis, points, tuning, about) {
         range.map((end) => [axis.limit, end]),
         { colour: "bad", dash: "5 5" },
       );
-    for (const [x, each] of points.toReversed()) drawPoint(plot, x, each, tuning.agreement_by);
+    for (const [x, each] of points.toReversed())
+      drawPoint(plot, x, each, tuning.agreement_by, each.frontiers.includes(frontier));
   };
   const kinds = KINDS.filter((kind) => points.some(([, each]) => kindOf(each) === kind));
   return card(
@@ -122,21 +123,21 @@ function frontierCard(title, frontier, axis, points, tuning, about) {
     chart({ label: title, height: 300, x, rows: [{ y, draw }] }),
     legend(kinds),
     caption(
-      "The solid line is the frontier: nothing is both faster and better than a point on it.",
+      "The ringed points are the frontier: nothing is both faster and better than one of them.",
       isKnown(axis.limit) && " The dashed line is your limit.",
       about,
     ),
   );
 }
 
-function drawPoint(plot, x, candidate, by) {
+function drawPoint(plot, x, candidate, by, isOnFrontier) {
   const isMain = ["start", "winner"].includes(candidate.outcome);
   plot.point({
     x,
     y: candidate.speedup,
     size: isMain ? 14 : 9,
     colour: kindOf(candidate)[1],
-    outline: { colour: "surface", width: 1 },
+    outline: isOnFrontier ? { colour: "accent", width: 2 } : { colour: "surface", width: 1 },
     hover: () => [
       candidate.label,
       `${speedText(candidate.speedup)}, ${size(candidate.memory_bytes)}, ${agreementText(candidate, by)}`,
