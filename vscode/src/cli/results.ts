@@ -3,6 +3,10 @@
 export interface Location {
   file: string;
   line: number | null;
+  /** A hash of the line's code at export. */
+  line_digest?: string | null;
+  /** The module that does the work, where the line is that of a normalisation folded into it. */
+  cost_of?: string | null;
 }
 
 export interface Operator {
@@ -48,4 +52,11 @@ export interface Report {
 /** What `edgeprof run` and `edgeprof record` print. */
 export interface Measurement {
   captures: string[];
+}
+
+/** What `edgeprof tune` prints. */
+export interface Tuning extends Measurement {
+  headline: string;
+  winner: { model: string } | null;
+  report: string | null;
 }

@@ -16,7 +16,8 @@ export function costText(operators: Operator[], unit: string): string {
   ];
   if (cost === null) return macs ? `${whole(macs)} MACs` : "cost unknown";
   const figure = unit === "us" ? duration(cost) : `${whole(cost)} ${unit}`;
-  return share === null ? figure : `${figure} · ${(100 * share).toFixed(1)}%`;
+  const tenths = { minimumFractionDigits: 1, maximumFractionDigits: 1 };
+  return share === null ? figure : `${figure} · ${rounded(100 * share, tenths)}%`;
 }
 
 export function plural(count: number, noun: string): string {
@@ -24,12 +25,18 @@ export function plural(count: number, noun: string): string {
 }
 
 function whole(value: number): string {
-  return Math.round(value).toLocaleString("en-US");
+  return rounded(value, { maximumFractionDigits: 0 });
+}
+
+/** As Python does it: by the exact binary value, and a tie to the even digit. */
+function rounded(value: number, digits: Intl.NumberFormatOptions): string {
+  const format = new Intl.NumberFormat("en-US", { ...digits, roundingMode: "halfEven" });
+  return format.format(value.toFixed(30) as `${number}`);
 }
 
 function duration(microseconds: number): string {
   const [scale, name] =
     microseconds >= 1e6 ? [1e6, "s"] : microseconds >= 1e3 ? [1e3, "ms"] : [1, "µs"];
   const digits = { minimumSignificantDigits: 3, maximumSignificantDigits: 3 };
-  return `${(microseconds / scale).toLocaleString("en-US", digits)} ${name}`;
+  return `${rounded(microseconds / scale, digits)} ${name}`;
 }
