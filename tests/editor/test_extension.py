@@ -1,21 +1,26 @@
 """The packaged extension in a real workbench. The tests share one window, to start it once."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
 
+import numpy as np
+import onnx
 import pytest
 from playwright.sync_api import expect
 
 from edgeprof import units
-from tests.editor.workbench import Workbench, code_server, package_extension
+from tests.editor.workbench import Workbench, code_server
 from tests.lab import lab_folder
 from tests.lab.browser import chromium
+from tests.layers.test_torch_exports import FIXTURES, SCRIPT
 from tests.nx.android import LIBRARY
 from tests.nx.sdk import driver_environment, sdk_program
 from tests.nx.synthetic import SHARPENER_SCRIPT, SHARPENER_VGF, write_capture
 from tests.page.models import write_model
+from tests.support import tflite
 from tests.support.cli import edgeprof
 
 pytestmark = pytest.mark.lab("editor")
@@ -25,8 +30,26 @@ MODEL = "net $(echo x) & 'a'.onnx"
 SETTINGS = {
     "python.defaultInterpreterPath": sys.executable,
     "edgeprof.runArguments": ["--budget", "3"],
+    "edgeprof.tuneArguments": ["--budget", "10"],
     "edgeprof.pathMappings": {"export_sharpener.py": "${workspaceFolder}/sharpener.py"},
 }
+# The MACs of the two blocks' convolutions, of the mean and the head, and of what has none.
+TORCH_LENSES = {
+    "y = self.conv(x)": "18,432 MACs · 2 layers",
+    "y = self.norm(y)": "normalisation folded into line 21",
+    "return torch.relu(x + y)": "cost unknown · 4 layers",
+    "return self.head(x.mean((2, 3)))": "12 MACs · 2 layers",
+}
+
+
+def write_torch_export(path, script, has_code=True):
+    """A real export, as if its script had been at this path."""
+    model = onnx.load(FIXTURES / "torch_dynamo.onnx")
+    for entry in (entry for node in model.graph.node for entry in node.metadata_props):
+        entry.value = entry.value.replace("/project/export_from_torch.py", script)
+        if not has_code:
+            entry.value = re.sub(r"\n    .*", "", entry.value)
+    onnx.save(model, path)
 
 
 def write_history(folder, committed, changed):
@@ -41,7 +64,7 @@ def write_history(folder, committed, changed):
 
 
 @pytest.fixture(scope="module")
-def window(tmp_path_factory):
+def window(tmp_path_factory, packaged_extension):
     lab, home = lab_folder("editor"), tmp_path_factory.mktemp("editor")
     project = home / "project"
     write_capture(project / "nx-before")
@@ -51,13 +74,13 @@ def window(tmp_path_factory):
     # Renamed, as a model exported elsewhere would find it.
     shutil.copy(SHARPENER_SCRIPT, project / "sharpener.py")
     (project / LIBRARY).write_text("a stand-in for the layer")
+    tflite.convnet(project / "convnet.tflite")
     write_history(project / "history", project / "nx-before", project / "nx-after")
-    vsix = package_extension(home / "vscode")
     expect.set_options(timeout=180_000)  # The emulator compiles shaders, on a shared CPU.
     # Without edgeprof on PATH, it has to be found through the Python environment.
     path = ["/usr/bin", "/bin", sdk_program("")]
     with (
-        code_server(lab, home, vsix, path, driver_environment()) as server,
+        code_server(lab, home, packaged_extension, path, driver_environment()) as server,
         chromium(lab / "chromium") as browser,
     ):
         workbench = Workbench(browser, server, project, SETTINGS)
@@ -72,6 +95,8 @@ def workbench(window, tmp_path):
     window.page.keyboard.press("Escape")
     window.run_command("View: Close All Editors")
     window.run_command("Notifications: Clear All Notifications")
+    if window.page.locator(".part.panel").is_visible():
+        window.page.get_by_role("button", name="Hide Panel").click()
     window.change_settings(SETTINGS)
 
 
@@ -198,7 +223,99 @@ def test_an_nx_captures_cost_shows_on_the_python_source(workbench):
     expect(workbench.report().get_by_role("complementary")).to_contain_text("project")
 
 
-def test_two_selected_results_are_compared(workbench):
+def open_torch_export(workbench, name, *, has_code=True, lines=SCRIPT, folder="/ci/project"):
+    """Opens the result of an export from `folder`, and then its script."""
+    (workbench.folder / f"{name}.py").write_text("\n".join(lines))
+    model = workbench.folder.with_name(f"{name}.onnx")
+    write_torch_export(model, f"{folder}/{name}.py", has_code)
+    edgeprof("export", model, "--to", "eprof", "-o", workbench.folder / f"{name}.eprof")
+    workbench.open_file(f"{name}.eprof")
+    expect(workbench.tree_pane).to_contain_text(f"{name}, estimated")
+    workbench.open_file(f"{name}.py")
+
+
+def test_a_convolutions_cost_is_on_its_own_line_and_its_lens_opens_one_report(workbench):
+    open_torch_export(workbench, "folded")
+    workbench.expect_lenses(TORCH_LENSES)
+
+    workbench.lenses.filter(has_text="18,432").click()
+
+    report = workbench.report()
+    expect(report.get_by_role("complementary")).to_contain_text("node_Conv_39")
+    expect(workbench.tab("folded.eprof")).to_have_count(1)
+    workbench.lenses.filter(has_text="12 MACs").click()
+    expect(report.get_by_role("complementary")).to_contain_text("node_linear")
+    workbench.tab("folded.eprof").get_by_role("button", name="Close").click()
+    workbench.lenses.filter(has_text="18,432").click()
+    expect(workbench.report().get_by_role("complementary")).to_contain_text("node_Conv_39")
+    expect(workbench.tab("folded.eprof")).to_have_count(1)
+    workbench.expect_lenses(TORCH_LENSES)
+
+
+def test_a_normalisations_lens_names_the_convolution_whose_call_is_not_found(workbench):
+    lines = [line.replace("self.conv(x)", "first(x)") for line in SCRIPT]
+
+    open_torch_export(workbench, "unfound", lines=lines)
+
+    named = "18,432 MACs · 2 layers · includes the cost of blocks.0.conv and 1 more"
+    workbench.expect_lenses(dict(list(TORCH_LENSES.items())[2:]) | {"y = self.norm(y)": named})
+
+
+@pytest.mark.parametrize("has_code", [True, False])
+def test_lenses_and_the_tree_follow_an_edit_also_after_another_result(workbench, has_code):
+    name = "edited" if has_code else "edited_plain"
+    # A model that recorded its code also shows the edits made before it was opened.
+    earlier = ["# An earlier edit."] * has_code
+    open_torch_export(workbench, name, has_code=has_code, lines=earlier + SCRIPT)
+    workbench.lenses.first.wait_for()
+    workbench.page.locator(".view-line", has_text="import re").click()
+    for key in ("Home", "Enter", "Enter", "Control+s"):
+        workbench.page.keyboard.press(key)
+    shift = 2 + len(earlier)
+
+    workbench.choose_from_menu("nx-before", "edgeprof: Open")
+    expect(workbench.tree).to_contain_text("100,000")
+    workbench.tab(f"{name}.eprof").click()
+    workbench.tree.get_by_role("treeitem", name="node_mean").click()
+
+    workbench.expect_cursor_on(34 + shift)
+    folded = f"normalisation folded into line {21 + shift}"
+    workbench.expect_lenses(TORCH_LENSES | {"y = self.norm(y)": folded})
+    for key in ("End", "Backspace"):
+        workbench.page.keyboard.press(key)
+    expect(workbench.lenses.filter(has_text="12 MACs")).to_have_count(0)
+    expect(workbench.tree_pane).to_contain_text("1 line changed since the export")
+    workbench.page.keyboard.type(")")
+    expect(workbench.lenses.filter(has_text="12 MACs")).to_have_count(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "export"),
+    [
+        ("namesake", {"folder": "/home/someone/another", "has_code": False}),
+        ("unrelated", {"lines": [line.replace("self.", "this.") for line in SCRIPT]}),
+    ],
+)
+def test_a_file_that_only_shares_its_name_is_not_marked(workbench, name, export):
+    open_torch_export(workbench, name, **export)
+
+    expect(workbench.tree_pane).to_contain_text("1 source file not found")
+    workbench.expect_lenses({})
+
+
+def test_a_litert_model_is_opened_and_profiled_from_the_menu(workbench):
+    workbench.choose_from_menu("convnet.tflite", "edgeprof: Open")
+    expect(workbench.tree).to_contain_text("MACs")
+    workbench.run_command("View: Close All Editors")
+
+    workbench.choose_from_menu("convnet.tflite", "edgeprof: Profile")
+    workbench.pick("local", question="Which device?")
+
+    expect(workbench.report().locator(".headline-value")).to_contain_text(re.compile("[µm]s"))
+    expect(workbench.tree_pane).to_contain_text("convnet, measured")
+
+
+def test_two_selected_results_are_compared_also_after_a_reload(workbench):
     workbench.file("nx-after").click()
     workbench.file("nx-before").click(modifiers=["Control"])
 
@@ -212,6 +329,45 @@ def test_two_selected_results_are_compared(workbench):
     report.get_by_role("button", name="CSV").first.click()
     workbench.page.get_by_role("button", name="OK", exact=True).click()
     expect(workbench.file("changes_by_layer.csv")).to_be_visible()
+
+    with workbench.page.expect_navigation():
+        workbench.run_command("Developer: Reload Window")
+
+    expect(workbench.tab("nx-before ↔ nx-after")).to_have_count(1)
+    workbench.report().get_by_role("tab", name="Overview").click()
+    expect(workbench.report().locator(".headline-value")).to_contain_text("1.43×")
+    expect(workbench.tree).to_contain_text("70,000")
+
+
+def test_a_model_is_tuned_from_the_menu_and_the_search_has_its_own_page(workbench):
+    (workbench.folder / "samples").mkdir()
+    images = np.random.default_rng(0).normal(size=(8, 1, 16, 32, 32)).astype(np.float32)
+    for number, image in enumerate(images):
+        np.save(workbench.folder / "samples" / f"{number}.npy", image)
+
+    workbench.choose_from_menu(MODEL, "edgeprof: Tune")
+    workbench.pick("local", question="Which device?")
+    workbench.pick("Memory", question="What should improve?")
+    workbench.pick("Also quantise", question="May the model change?")
+    workbench.choose_in_dialog("A folder of real inputs", f"{workbench.folder}/samples/")
+    workbench.page.get_by_text("How closely must the outputs agree").wait_for()
+    workbench.page.keyboard.press("Enter")
+
+    expect(workbench.tab(f"Tuning {MODEL}")).to_be_visible()
+    [saved] = workbench.folder.glob("edgeprof-results/*/tuning.json")
+    tuning = json.loads(saved.read_text())
+    assert tuning["goal"] == "memory"
+    expect(workbench.notifications).to_contain_text(tuning["headline"])
+    expect(workbench.report().get_by_role("tabpanel")).to_contain_text(
+        tuning["candidates"][-1]["label"]
+    )
+    expect(workbench.tree.get_by_role("treeitem", name="block.2").first).to_be_visible()
+    assert workbench.last_command("tune")[-9:-5] == [
+        "--input",
+        f"{workbench.folder}/samples",
+        "--min",
+        "sqnr=20",
+    ]
 
 
 def test_cancelling_a_recording_stops_it_and_keeps_what_it_has(workbench):

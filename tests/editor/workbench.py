@@ -38,6 +38,16 @@ HOTTEST_LINE = """selector => {
   const lines = [...document.querySelectorAll(".view-line")];
   return lines.find((line) => Math.abs(top(line) - top(hottest)) < 4).textContent;
 }"""
+# The text of the line under each lens, with the lens's own.
+LENSES = """() => {
+  const text = (element) => element.textContent.replace(/\\s+/g, " ").trim();
+  const top = (element) => element.getBoundingClientRect().top;
+  const lines = [...document.querySelectorAll(".view-line")].sort((a, b) => top(a) - top(b));
+  const lenses = [...document.querySelectorAll(".codelens-decoration")].filter(text);
+  return Object.fromEntries(
+    lenses.map((lens) => [text(lines.find((line) => top(line) > top(lens))), text(lens)]),
+  );
+}"""
 
 
 def package_extension(folder):
@@ -119,6 +129,7 @@ class Workbench:
         self.page.goto(f"{address}?folder={folder}")
         self.notifications = self.page.locator(".notifications-toasts")
         self.tree = self.page.get_by_role("tree", name="Model Cost")
+        self.tree_pane = self.page.locator(".pane", has=self.tree)
         self.lenses = self.page.locator(".codelens-decoration a")
 
     def menu_before_trust(self, name):
@@ -140,6 +151,11 @@ class Workbench:
     def file(self, name):
         return self.page.get_by_role("tree", name="Files Explorer").get_by_text(name, exact=True)
 
+    def open_file(self, name):
+        """By its whole path, since the Explorer draws only the rows that fit."""
+        self._type_in_palette(str(self.folder / name))
+        self.pick(name)
+
     def menu_of(self, name):
         self.file(name).click(button="right")
         menu = self.page.get_by_role("menu")
@@ -152,21 +168,53 @@ class Workbench:
         self.page.keyboard.press("Enter")
 
     def run_command(self, title):
+        self._type_in_palette(f">{title}")
+        self.pick(title)
+
+    def _type_in_palette(self, text):
         self.page.locator(".command-center-center").click()
         box = self.page.locator(".quick-input-box input")
-        while box.input_value() != f">{title}":  # A webview that takes the focus takes the text.
-            box.fill(f">{title}")
-        self.pick(title)
+        while box.input_value() != text:  # A webview that takes the focus takes the text.
+            box.fill(text)
 
     def pick(self, text, question=None):
         if question:
             self.page.get_by_placeholder(question).wait_for()
         self.page.locator(".quick-input-list .monaco-list-row", has_text=text).first.click()
 
+    def choose_in_dialog(self, title, path):
+        dialog = self.page.locator(".quick-input-widget", has_text=title)
+        dialog.locator(".monaco-list-row").first.wait_for()
+        dialog.locator(".quick-input-box input").fill(path)
+        dialog.get_by_role("button", name="OK", exact=True).click()
+
+    def last_command(self, name):
+        """The arguments with which the extension last ran this command, from its log."""
+        logs = sorted(self.folder.parent.glob("user/logs/**/edgeprof.log"))
+        lines = re.findall(rf'\["[^"]*","{name}",.*', "".join(log.read_text() for log in logs))
+        return json.loads(lines[-1])
+
     def report(self):
         """The page in the webview that is on show."""
         expect(self.page.locator("iframe.webview:visible")).to_have_count(1)
         return self.page.frame_locator("iframe.webview:visible").frame_locator("#active-frame")
+
+    def expect_lenses(self, expected):
+        """`expected` has the start of each lens by the text of its line."""
+        deadline = time.monotonic() + 60
+        while True:  # The editor redraws lenses a while after a change.
+            shown = self.page.evaluate(LENSES)
+            starts = {line: lens[: len(expected.get(line, lens))] for line, lens in shown.items()}
+            if starts == expected or time.monotonic() > deadline:
+                break
+            self.page.wait_for_timeout(200)
+        assert starts == expected
+
+    def expect_cursor_on(self, number):
+        expect(self.page.locator(".statusbar")).to_contain_text(f"Ln {number},")
+
+    def tab(self, name):
+        return self.page.locator(".tabs-container").get_by_role("tab", name=name)
 
     def hottest_line(self):
         """The text of the line whose heat has the strongest colour."""

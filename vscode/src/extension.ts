@@ -1,32 +1,28 @@
 // The commands. All the work is done by the edgeprof command line.
 
 import * as vscode from "vscode";
+import { EDITOR, addressOf, openPage } from "./address";
 import { log } from "./cli/process";
 import { cancelAll, profile, record } from "./measure";
 import { inert, showError } from "./messages";
-import { Page, captureEditor } from "./page";
+import { pageEditor } from "./page";
 import { Costs } from "./source/costs";
 import type { Branch } from "./source/tree";
+import { tune } from "./tune";
 
-const CAPTURE_EDITOR = "edgeprof.capture";
+const MODELS = { filters: { Models: ["onnx", "tflite", "vgf"] } };
+const TUNABLE_MODELS = { filters: { Models: ["onnx", "tflite"] } };
 
 export function activate(context: vscode.ExtensionContext): void {
   const costs = new Costs();
-
-  async function open(inputs: vscode.Uri[]): Promise<void> {
-    if (inputs.length === 1 && inputs[0]?.path.endsWith(".eprof")) {
-      await vscode.commands.executeCommand("vscode.openWith", inputs[0], CAPTURE_EDITOR);
-    } else if (inputs.length) {
-      await Page.open(inputs, costs).load();
-    }
-  }
-
   const commands = {
     profile: async (clicked?: vscode.Uri, selected?: vscode.Uri[]) => {
-      const models = await baselineFirst(
-        await chosenFiles(clicked, selected, { filters: { Models: ["onnx", "vgf"] } }),
-      );
+      const models = await baselineFirst(await chosenFiles(clicked, selected, MODELS));
       if (models.length) await open(await profile(models, context.workspaceState));
+    },
+    tune: async (clicked?: vscode.Uri) => {
+      const [model] = await chosenFiles(clicked, undefined, TUNABLE_MODELS);
+      if (model) await tune(model, context.workspaceState);
     },
     record: async () => open(await record(context.workspaceState)),
     open: async (clicked?: vscode.Uri, selected?: vscode.Uri[]) =>
@@ -41,7 +37,7 @@ export function activate(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
     log,
     costs,
-    vscode.window.registerCustomEditorProvider(CAPTURE_EDITOR, captureEditor(costs), {
+    vscode.window.registerCustomEditorProvider(EDITOR, pageEditor(costs), {
       webviewOptions: { retainContextWhenHidden: true },
     }),
     ...Object.entries(commands).map(([name, action]) => register(name, action)),
@@ -50,6 +46,10 @@ export function activate(context: vscode.ExtensionContext): void {
 
 export function deactivate(): Promise<void> {
   return cancelAll();
+}
+
+async function open(inputs: vscode.Uri[]): Promise<void> {
+  if (inputs.length) await openPage(addressOf({ inputs }));
 }
 
 function register(name: string, action: (...args: never[]) => Promise<void>): vscode.Disposable {

@@ -15,6 +15,11 @@ export function workingFolder(resource?: vscode.Uri): string {
   return folder?.uri.fsPath ?? (resource ? path.dirname(resource.fsPath) : os.homedir());
 }
 
+/** A path that a command printed. */
+export function fileFrom(printed: string, resource?: vscode.Uri): vscode.Uri {
+  return vscode.Uri.file(path.resolve(workingFolder(resource), printed));
+}
+
 /** Expands a leading `~` or `${workspaceFolder}` in a setting. */
 export function expandPath(setting: string, resource?: vscode.Uri): string {
   return setting

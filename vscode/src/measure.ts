@@ -1,13 +1,22 @@
-// Profile and Record: the two commands that use a device.
+// Profile and Record, and how any command that uses a device is run.
 
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { type Progress, type Running, parse, start } from "./cli/process";
 import type { Measurement } from "./cli/results";
 import { askForDevice } from "./devices";
-import { workingFolder } from "./files";
+import { fileFrom } from "./files";
 import { askForLayer } from "./layer";
 import { inert } from "./messages";
+
+interface Job {
+  title: string;
+  command: "run" | "record" | "tune";
+  args: string[];
+  resource?: vscode.Uri;
+  /** What the command prints after Cancel is worth showing. */
+  showsPartial?: boolean;
+}
 
 const active = new Set<Running>();
 
@@ -19,11 +28,12 @@ export async function profile(models: vscode.Uri[], memory: vscode.Memento) {
   const needsLayer =
     target !== "local" &&
     files.some((file) => /\.vgf$/i.test(file)) &&
-    !usersArguments("run", models[0]).some((argument) => /^--layer(=|$)/.test(argument));
+    !hasUsersFlag("run", "--layer", models[0]);
   const layer = needsLayer ? await askForLayer(memory) : [];
   if (!layer) return [];
   const title = `Profiling ${files.map((file) => path.basename(file)).join(", ")} on ${target}`;
-  return measure(title, "run", [...files, "--on", target, ...layer], models[0]);
+  const args = [...files, "--on", target, ...layer];
+  return capturesOf({ title, command: "run", args, resource: models[0] });
 }
 
 export async function record(memory: vscode.Memento) {
@@ -37,7 +47,7 @@ export async function record(memory: vscode.Memento) {
   if (seconds === undefined) return [];
   const duration = seconds.trim() ? ["--duration", String(Number(seconds))] : [];
   const title = `Recording on ${target} (Cancel stops and keeps it)`;
-  return measure(title, "record", ["--on", target, ...duration]);
+  return capturesOf({ title, command: "record", args: ["--on", target, ...duration] });
 }
 
 /** Lets running commands restore their devices before the editor closes. */
@@ -51,7 +61,18 @@ function usersArguments(command: string, resource?: vscode.Uri): string[] {
   return settings.get<string[]>(`${command}Arguments`, []);
 }
 
-async function measure(title: string, command: string, args: string[], resource?: vscode.Uri) {
+export function hasUsersFlag(command: string, flag: string, resource?: vscode.Uri): boolean {
+  return usersArguments(command, resource).some((argument) => argument.split("=")[0] === flag);
+}
+
+async function capturesOf(job: Job): Promise<vscode.Uri[]> {
+  const result = await measure<Measurement>(job);
+  return result?.captures.map((file) => fileFrom(file, job.resource)) ?? [];
+}
+
+/** Gives the command's JSON, or nothing when the user cancelled. */
+export async function measure<Result>(job: Job): Promise<Result | undefined> {
+  const { title, command, args, resource } = job;
   // The user's own arguments come last, where they may hold `-- COMMAND`.
   const extra = usersArguments(command, resource);
   const line = [command, ...args, "--json", "--progress", "json", ...extra];
@@ -60,14 +81,12 @@ async function measure(title: string, command: string, args: string[], resource?
     { location, title: inert(title), cancellable: true },
     async (bar, token) => {
       const running = await start(line, resource, reporterTo(bar));
-      return outputOf(running, token);
+      return (await outputOf(running, token)) ?? (job.showsPartial ? running.printed() : "");
     },
   );
-  if (!output) return [];
-  const folder = workingFolder(resource);
-  return parse<Measurement>(output).captures.map((file) =>
-    vscode.Uri.file(path.resolve(folder, file)),
-  );
+  if (output) return parse<Result>(output);
+  void vscode.window.showInformationMessage("Cancelled.");
+  return undefined;
 }
 
 async function outputOf(running: Running, token: vscode.CancellationToken) {
@@ -79,9 +98,7 @@ async function outputOf(running: Running, token: vscode.CancellationToken) {
     void vscode.window.withProgress({ location, title: "Restoring the device" }, ended);
   });
   try {
-    const output = await running.output;
-    if (output === undefined) void vscode.window.showInformationMessage("Cancelled.");
-    return output;
+    return await running.output;
   } finally {
     active.delete(running);
   }

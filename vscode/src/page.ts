@@ -5,8 +5,9 @@ import * as fs from "node:fs/promises";
 import * as os from "node:os";
 import * as path from "node:path";
 import * as vscode from "vscode";
+import { openPage, resultsAt } from "./address";
 import { runForJson, start } from "./cli/process";
-import type { Report } from "./cli/results";
+import type { Location, Report } from "./cli/results";
 import { askWhereToSave, whenRewritten } from "./files";
 import { reasonOf, showError } from "./messages";
 import type { Costs } from "./source/costs";
@@ -16,7 +17,7 @@ const PERFETTO = vscode.Uri.parse("https://ui.perfetto.dev");
 type FromPage =
   | { type: "ready" }
   | { type: "save"; name: string; text: string }
-  | { type: "openSource"; file: string; line: number | null }
+  | ({ type: "openSource" } & Location)
   | { type: "openTrace"; label: string };
 
 export interface Selection {
@@ -25,39 +26,36 @@ export interface Selection {
   title?: string;
 }
 
+const openPages = new Map<string, Page>();
+
 export class Page {
+  readonly inputs: vscode.Uri[];
+  private readonly written?: vscode.Uri;
   private report?: Report;
   private isOpen = true;
+  private isReady = false;
   private loads = 0;
   private pending?: Selection;
   private readonly copies: string[] = [];
 
   constructor(
     private readonly panel: vscode.WebviewPanel,
-    readonly inputs: vscode.Uri[],
+    private readonly address: vscode.Uri,
     private readonly costs: Costs,
   ) {
+    ({ inputs: this.inputs, page: this.written } = resultsAt(address));
+    openPages.set(address.toString(), this);
+    const watchers = this.inputs.map((input) => whenRewritten(input, () => void this.load()));
     panel.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [] };
     panel.webview.html = plainPage("Reading…");
     panel.webview.onDidReceiveMessage((message: FromPage) => this.obey(message).catch(showError));
     panel.onDidChangeViewState(() => panel.active && this.showCosts());
     panel.onDidDispose(() => {
       this.isOpen = false;
+      if (openPages.get(address.toString()) === this) openPages.delete(address.toString());
+      vscode.Disposable.from(...watchers).dispose();
       Promise.all(this.copies.map(remove)).catch(showError);
     });
-  }
-
-  static open(inputs: vscode.Uri[], costs: Costs): Page {
-    const title = inputs.map((input) => path.basename(input.fsPath)).join(" ↔ ");
-    const panel = vscode.window.createWebviewPanel(
-      "edgeprof.page",
-      title,
-      vscode.ViewColumn.Active,
-      {
-        retainContextWhenHidden: true,
-      },
-    );
-    return new Page(panel, inputs, costs);
   }
 
   /** Never fails: the reason shows in place of the page. */
@@ -70,8 +68,8 @@ export class Page {
       const paths = await Promise.all(this.inputs.map((input) => this.onDisk(input)));
       // The page stays in the editor, and its links to source files need their whole paths.
       const words = ["report", ...paths, "--keep-private", "-o", file];
-      report = await runForJson<Report>(words, this.inputs[0]);
-      html = await fs.readFile(file, "utf8");
+      report = paths.length ? await runForJson<Report>(words, this.inputs[0]) : undefined;
+      html = await fs.readFile(this.written?.fsPath ?? file, "utf8");
     } catch (error) {
       html = plainPage(reasonOf(error));
       void showError(error);
@@ -82,21 +80,32 @@ export class Page {
     // A page that reloads out of sight leaves the costs of the one being looked at alone.
     const leadsCosts = !this.report || this.panel.active || this.costs.follows(this);
     this.report = report;
+    // A webview given the same page again does not reload, and so does not say "ready".
+    this.isReady &&= html === this.panel.webview.html;
     this.panel.webview.html = html;
     if (leadsCosts) this.showCosts();
   }
 
   /** Shows the page beside the source, with those operators selected. */
   async select(selection: Selection): Promise<void> {
-    if (this.isOpen) {
-      const isInTheWay = this.panel.viewColumn === vscode.window.activeTextEditor?.viewColumn;
-      this.panel.reveal(isInTheWay ? vscode.ViewColumn.Beside : undefined, true);
-      await this.panel.webview.postMessage({ type: "select", ...selection });
-      return;
+    const source = vscode.window.activeTextEditor?.viewColumn;
+    if (this.isOpen && this.panel.viewColumn !== source) {
+      this.panel.reveal(this.panel.viewColumn, true);
+    } else {
+      // `reveal` in another column would make a second tab, and the two would share one webview.
+      const viewColumn = source ? vscode.ViewColumn.Beside : vscode.ViewColumn.Active;
+      await openPage(this.address, { viewColumn, preserveFocus: true });
     }
-    const reopened = Page.open(this.inputs, this.costs);
-    reopened.pending = selection;
-    await reopened.load();
+    const page = this.isOpen ? this : openPages.get(this.address.toString());
+    if (page) page.pending = selection;
+    await page?.sendSelection();
+  }
+
+  private async sendSelection(): Promise<void> {
+    const selection = this.pending;
+    if (!this.isReady || !selection) return;
+    this.pending = undefined;
+    await this.panel.webview.postMessage({ type: "select", ...selection });
   }
 
   /** The `fsPath` of a `git:` address is the working file, not the version that it stands for. */
@@ -117,9 +126,8 @@ export class Page {
   private async obey(message: FromPage): Promise<void> {
     switch (message.type) {
       case "ready":
-        if (this.pending) await this.select(this.pending);
-        this.pending = undefined;
-        return;
+        this.isReady = true;
+        return this.sendSelection();
       case "save": {
         const file = await askWhereToSave(message.name, this.inputs[0]);
         if (file) await vscode.workspace.fs.writeFile(file, Buffer.from(message.text, "utf8"));
@@ -148,16 +156,10 @@ export class Page {
   }
 }
 
-/** Opens `.eprof` files. */
-export function captureEditor(costs: Costs): vscode.CustomReadonlyEditorProvider {
+export function pageEditor(costs: Costs): vscode.CustomReadonlyEditorProvider {
   return {
     openCustomDocument: (uri) => ({ uri, dispose: () => undefined }),
-    resolveCustomEditor: ({ uri }, panel) => {
-      const page = new Page(panel, [uri], costs);
-      const watcher = whenRewritten(uri, () => void page.load());
-      panel.onDidDispose(() => watcher.dispose());
-      void page.load();
-    },
+    resolveCustomEditor: ({ uri }, panel) => void new Page(panel, uri, costs).load(),
   };
 }
 

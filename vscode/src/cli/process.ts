@@ -25,6 +25,8 @@ export interface Progress {
 export interface Running {
   /** Standard output once the command has ended, or nothing if it was cancelled. */
   output: Promise<string | undefined>;
+  /** Standard output so far, which a cancelled command may have too. */
+  printed(): string;
   /** As Ctrl-C: the command restores the device and then ends. Needs `--progress json`. */
   cancel(): void;
 }
@@ -43,6 +45,7 @@ export async function start(
     windowsHide: true,
   });
   const chunks: Buffer[] = [];
+  const printed = () => Buffer.concat(chunks).toString("utf8");
   const lastLines: string[] = [];
   child.stdout.on("data", (chunk: Buffer) => chunks.push(chunk));
   child.stdin.on("error", () => log.debug("The command had ended before it was cancelled."));
@@ -57,13 +60,13 @@ export async function start(
     child.on("close", (status, signal) => {
       // A gate that fails (1) or is undecided (4) still has its results.
       const hasResult = status === 0 || ((status === 1 || status === 4) && chunks.length > 0);
-      if (hasResult) return resolve(Buffer.concat(chunks).toString("utf8"));
+      if (hasResult) return resolve(printed());
       if (status === INTERRUPTED_STATUS) return resolve(undefined);
       const reason = errorIn(lastLines);
       reject(new CommandFailed(reason || `edgeprof ended with ${signal ?? `status ${status}`}.`));
     });
   });
-  return { output, cancel: () => child.stdin.write("cancel\n") };
+  return { output, printed, cancel: () => child.stdin.write("cancel\n") };
 }
 
 export function parse<Result>(output: string): Result {
