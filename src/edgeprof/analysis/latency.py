@@ -1,6 +1,7 @@
 """End-to-end figures: latency, load time, first run, memory and the profiler's overhead."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +67,11 @@ def round_medians_us(capture: Capture, ids: RunIds) -> dict[int, float]:
 
 def stated_round_figures_us(stated: Stated) -> dict[int, float]:
     metrics = stated.get("latency.median") or stated.get("latency.mean") or []
-    return {metric.round: metric.value / 1000 for metric in metrics if metric.round is not None}
+    return {index: value_ns / 1000 for index, value_ns in by_round(metrics).items()}
+
+
+def by_round(metrics: Iterable[Metric]) -> dict[int, float]:
+    return {metric.round: metric.value for metric in metrics if metric.round is not None}
 
 
 def summarize_latency(capture: Capture, counted: CountedRuns) -> tuple[RunCounts, Latency]:

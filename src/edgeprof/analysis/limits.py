@@ -95,8 +95,7 @@ def _capture_figures(side: Summarized, name: str) -> Iterator[_Figure]:
         yield _Figure(summary.peak_memory_bytes)
     elif name == "load":
         loads = latency.stated_figures(side.capture).get("load_time", ())
-        rounds = {each.round: each.value for each in loads if each.round is not None}
-        low, high = latency.interval(summary.load_us, rounds)
+        low, high = latency.interval(summary.load_us, latency.by_round(loads))
         yield _Figure(summary.load_us, low, high)
     elif name == "latency":
         several = () if generation else summary.shapes

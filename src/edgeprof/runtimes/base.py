@@ -23,7 +23,7 @@ from edgeprof.errors import EdgeprofError
 from edgeprof.flags import FlagGroup
 from edgeprof.options import RunOptions
 from edgeprof.redaction import Mask
-from edgeprof.runtimes.settings import CPUS, THREADS, Setting, check_settings
+from edgeprof.runtimes.settings import CPUS, EMULATOR, THREADS, Setting, check_settings
 from edgeprof.runtimes.tuning import Rewriter, Wish, cluster_changes, thread_changes
 from edgeprof.targets.base import Target, Watch
 
@@ -128,7 +128,7 @@ class Runtime(ABC):
     @property
     def is_emulated(self) -> bool:
         """Whether its times will mean nothing, so that a verdict is not worth further rounds."""
-        return False
+        return EMULATOR in self.settings and EMULATOR.key in self.variant.settings
 
     @property
     def needs_profile(self) -> bool:

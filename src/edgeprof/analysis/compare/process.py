@@ -27,7 +27,7 @@ def load_change(pair: Pair, doubts: Sequence[Doubt], alpha: float) -> ProcessCha
 
 def _by_round(side: Summarized, name: str) -> dict[int, float]:
     metrics = latency.stated_figures(side.capture).get(name, ())
-    return {each.round: each.value for each in metrics if each.round is not None and each.value > 0}
+    return latency.by_round(each for each in metrics if each.value > 0)
 
 
 def _change(

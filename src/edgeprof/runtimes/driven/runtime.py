@@ -15,7 +15,6 @@ from edgeprof.runtimes.base import DrivenRuntime, Variant
 from edgeprof.runtimes.driven.memory import with_memory
 from edgeprof.runtimes.driven.process import Deployment
 from edgeprof.runtimes.driven.sound import SoundFlags
-from edgeprof.runtimes.settings import EMULATOR
 from edgeprof.targets.base import Target
 from edgeprof.targets.cpus import format_cpus
 from edgeprof.units import plural
@@ -38,10 +37,6 @@ class DeployedRuntime(DrivenRuntime, Generic[Deployed]):
     @property
     def deployment(self) -> Deployed:
         return self._deployment
-
-    @property
-    def is_emulated(self) -> bool:
-        return EMULATOR.key in self.variant.settings
 
     def _runs_in_profile(self, nodes: int) -> int:
         if self._deployment.observed.lacks_room:

@@ -112,10 +112,6 @@ class OrtRuntime(Runtime):
         Settings.of(variant)
 
     @property
-    def is_emulated(self) -> bool:
-        return EMULATOR.key in self.variant.settings
-
-    @property
     def needs_profile(self) -> bool:
         """Only the operators tell whether the KleidiAI switch had anything to act on."""
         return "mlas.disable_kleidiai" in Settings.of(self.variant).config
