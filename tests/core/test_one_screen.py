@@ -146,7 +146,7 @@ def test_a_step_of_xnnpack_has_the_type_of_its_layer():
 def test_every_finding_is_named_and_the_hint_to_tune_keeps_its_command():
     found = [Finding(code=str(n), message=f"Found {n}.", remedy=f"Remedy {n}.") for n in range(4)]
     hint = Finding(code="hint", message="It may gain.", command="edgeprof tune model.onnx")
-    summary = replace(api.summarize(network("a")), findings=(*found, hint))
+    summary = replace(api.summarize(network("a")), findings=tuple(found), next_step=hint)
 
     plain, details = as_text(summary), as_text(summary, details=True)
 

@@ -139,4 +139,5 @@ class TestOverAdbAndSsh:
 
     @commands_for("adb or ssh")
     def test_command(self, run, words):
-        run([re.sub(r"^cpus=\d.*", "cpus=0", word) for word in words])  # The lab may have few.
+        # The lab may have few cores, and all of one kind.
+        run([re.sub(r"^cpus=(\d.*|big)", "cpus=0", word) for word in words])

@@ -218,7 +218,7 @@ def test_many_jobs_give_the_figures_of_plain_rows_without_being_held(tmp_path):
     loaded = load(tmp_path / "long.eprof")
 
     def shown(capture):
-        summary, page = summarize(capture), timeline(capture, capture.runs, share=0.1)
+        summary, page = summarize(capture), timeline(capture, capture.runs, {}, share=0.1)
         return summary.telemetry, summary.events, page, b"".join(trace_chunks(capture))
 
     from_store = shown(loaded)

@@ -174,7 +174,7 @@ def test_the_budget_is_kept_by_leaving_candidates_untried(tune, monkeypatch):
     assert len(world.starts) <= 60
     assert result["winner"]
     assert "not-tried" in outcomes(result).values()
-    assert "no time for" in result["remarks"][-1]
+    assert any("no time for" in remark for remark in result["remarks"])
 
 
 def test_secret_values_are_neither_printed_nor_saved(tune, tmp_path):

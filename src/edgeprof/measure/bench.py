@@ -127,7 +127,7 @@ class Bench:
         is run again without it. `checkpoint` is given the runs of `--sustain` as they come.
         """
         working = [variant for variant in variants if not variant.error]
-        if not isinstance(budget, Budget):  # Seconds, or the default.
+        if budget is None or isinstance(budget, float | int):  # Seconds, or the default.
             for_verdict = not any(variant.runtime.is_emulated for variant in working)
             budget = Budget(budget, len(working) or 1, for_verdict=for_verdict)
         self._budget = budget
