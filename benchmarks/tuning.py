@@ -7,17 +7,17 @@ python -m benchmarks.tuning planted   20 searches among 24, of which one is 10% 
 """
 
 import argparse
+import math
 import pydoc_data.topics
 import random
 import re
-import shutil
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
 import onnx
-from onnxruntime.quantization import QuantType, quantize_static
+from onnxruntime.quantization import QuantType, quant_pre_process, quantize_static
 from PIL import Image
 
 import edgeprof
@@ -72,8 +72,8 @@ def on_minilm(folder: Path) -> None:
     spent_s = time.perf_counter() - started_s
     _print_frontier(tuning)
     speedup = tuning.comparison.speedup.value if tuning.winner else 1
-    sqnr_db = tuning.comparison.outputs.sqnr_db if tuning.winner else None
-    figure = f"{speedup:.2f}× at {sqnr_db} dB on held-out texts, in {spent_s:.0f} s"
+    sqnr_db = (tuning.winner and tuning.comparison.outputs.sqnr_db) or math.inf
+    figure = f"{speedup:.2f}× at {sqnr_db:.1f} dB on held-out texts, in {spent_s:.0f} s"
     report("MiniLM with --min sqnr=20", figure, "1.5× in 300 s", speedup >= 1.5 and spent_s <= 300)
 
 
@@ -82,7 +82,8 @@ def _plainly_quantised(model: Path, pictures: Path, output: Path) -> Path:
     samples = read_samples(files.inputs(), InputRequest(model, [pictures]), files.outline())
     runs = (run.tensors for sample in samples for run in sample.runs)
     reader = type("Reader", (), {"get_next": lambda _: next(runs, None)})()
-    source = shutil.copy(model, output.with_name("float.onnx"))  # It writes beside its input.
+    source = output.with_name("folded.onnx")  # As ONNX Runtime's guide asks, for the batch norms.
+    quant_pre_process(model, source, skip_symbolic_shape=True)
     quantize_static(source, output, reader, per_channel=True, activation_type=QuantType.QUInt8)
     return output
 

@@ -37,12 +37,12 @@ def take(monkeypatch):
     return patch
 
 
-def fragile_model(path):
+def fragile_model(path, width=64, huge=np.s_[::32]):
     """One huge weight in each column leaves one layer's others no bits. Its input is always 0."""
-    model = onnx.load(perceptron(path, layers=4))
+    model = onnx.load(perceptron(path, layers=4, width=width))
     weights = {each.name: numpy_helper.to_array(each).copy() for each in model.graph.initializer}
-    weights["w0"][:, ::32] = 0
-    weights["w1"][::32] = 300
+    weights["w0"][:, huge] = 0
+    weights["w1"][huge] = 300
     for each in model.graph.initializer:
         each.CopyFrom(numpy_helper.from_array(weights[each.name], each.name))
     onnx.save(model, path)
@@ -56,7 +56,7 @@ def samples(count, shape=(8, 64), folder="samples"):
     return folder
 
 
-def by_precision(variant):
+def by_precision(variant, in_blocks=9.9):
     types = [node.op_type for node in onnx.load(variant.model).graph.node]
-    costs = {"MatMul": 10, "MatMulInteger": 3, "MatMulNBits": 9.9}
+    costs = {"MatMul": 10, "MatMulInteger": 3, "MatMulNBits": in_blocks}
     return sum(costs.get(each, 0) for each in types)

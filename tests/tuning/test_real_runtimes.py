@@ -51,6 +51,20 @@ def test_the_fragile_layer_stays_in_float_and_the_result_is_as_stated(take, tmp_
     assert again.json["comparisons"][0]["outputs"]["sqnr_db"] == pytest.approx(outputs["sqnr_db"])
 
 
+def test_a_fragile_layer_takes_the_milder_scheme_where_that_beats_float(take):
+    take(lambda variant: by_precision(variant, in_blocks=7))
+    model = fragile_model("model.onnx", 256, np.s_[:128])  # The huge weights fill one block.
+    floor = ("--input", samples(8, (8, 256)), "--min", "sqnr=25")
+
+    winner = edgeprof("tune", model, *floor, *FIXED, "--json").json["winner"]
+
+    assert winner["label"] == "dynamic int8 with 1 layer in 8-bit weights"
+    assert winner["float_layers"] == []
+    products = [node for node in onnx.load(winner["model"]).graph.node if "MatMul" in node.op_type]
+    assert [node.op_type for node in products if "layer.1" in node.name] == ["MatMulNBits"]
+    assert [node.op_type for node in products].count("MatMulInteger") == 3
+
+
 def test_the_search_and_the_judging_share_no_sample():
     from edgeprof.workloads.inputs import InputRequest, read_samples
     from edgeprof.workloads.tensors import InputSpec

@@ -27,6 +27,7 @@ class Scheme(NamedTuple):
     name: str  # In a candidate's label.
     layers: Mapping[str, int]  # Those that it can quantise, with the bytes that each then saves.
     sparing_settings: Mapping[str, str] = {}  # They keep a layer in float that was left so.
+    milder: str | None = None  # The name of a scheme that its spared layers can take instead.
 
 
 class Rewriter(ABC):
@@ -49,8 +50,10 @@ class Rewriter(ABC):
         """Prepares to quantise. `runs` are the inputs to calibrate with."""
 
     @abstractmethod
-    def quantised(self, scheme: Scheme, spared: Iterable[str], timeout_s: float) -> Path:
-        """The `spared` layers stay in float."""
+    def quantised(
+        self, scheme: Scheme, spared: Iterable[str], timeout_s: float, *, blends: bool
+    ) -> Path:
+        """The `spared` layers stay in float. If it `blends`, they take the milder scheme."""
 
     @abstractmethod
     def noise(

@@ -39,7 +39,8 @@ class Candidate:
     settings: dict[str, str]
     edits: tuple[str, ...] = ()  # What was done to the model, in order.
     changed: dict[str, str] = field(default_factory=dict)  # The settings that are not the start's.
-    spared: tuple[str, ...] = ()  # The layers that stay in float.
+    spared: tuple[str, ...] = ()  # The layers that its scheme leaves out.
+    blended: tuple[str, ...] = ()  # Those of them that take a milder scheme. The rest are float.
     label: str = ""
     prepared: PreparedVariant | None = None
     threads: int = 1
@@ -54,7 +55,8 @@ class Candidate:
     def after(self, change: Change, model: Path) -> "Candidate":
         settings = {k: v for k, v in (self.settings | dict(change.settings)).items() if v != UNSET}
         edits = (*self.edits, *filter(None, [change.edit]))
-        return Candidate(model, settings, edits, self.changed | dict(change.settings), self.spared)
+        changed = self.changed | dict(change.settings)
+        return Candidate(model, settings, edits, changed, self.spared, self.blended)
 
     def lose(self, outcome: Outcome, reason: str) -> None:
         self.outcome, self.reason = outcome, reason

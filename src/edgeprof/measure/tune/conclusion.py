@@ -152,7 +152,7 @@ def _choice(search: Search, candidate: Candidate) -> Choice:
         label=candidate.label,
         model=str(candidate.model),
         settings=settings,
-        float_layers=candidate.spared,
+        float_layers=tuple(name for name in candidate.spared if name not in candidate.blended),
         code={language: "\n".join(lines) for language, lines in code.items()},
     )
 

@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import median
 
 from edgeprof.analysis.compare.layers import compare_layers
@@ -24,6 +24,7 @@ _PROBING_SHARE = 0.4  # Of the time that is left, for finding the errors of one 
 _NEARLY_FREE_SHARE = 0.04  # Of all the gain. Layers that gain no more are spared in any case.
 # Other samples will show another error, so there are also copies with these shares of it.
 _SAFER_SHARES = (0.8, 0.6, 0.35, 0.15)
+_MOST_BLENDS = 3
 _MOST_FINALISTS = 6
 
 
@@ -64,15 +65,21 @@ class Quantising:
             if candidate.rank(2 * SAME_WITHIN) < best.rank() and not is_surpassed:
                 self._refine(whole[candidate], candidate)
 
-    def _build(self, scheme: Scheme, spared: Sequence[str]) -> Candidate:
+    def _build(
+        self, scheme: Scheme, spared: Sequence[str], blended: Sequence[str] = ()
+    ) -> Candidate:
         trials, started_s = self._trials, time.monotonic()
-        name = scheme.name + (f" with {plural(len(spared), 'layer')} in float" if spared else "")
+        counts = {scheme.milder: len(blended), "float": len(spared) - len(blended)}
+        parts = " and ".join(f"{plural(n, 'layer')} in {how}" for how, n in counts.items() if n)
+        name = f"{scheme.name} with {parts}" if parts else scheme.name
         trials.report(f"making {name}")
         candidate = trials.add(self._base.after(Change({}, name), self._base.model))
-        candidate.spared = tuple(spared)
+        candidate.spared, candidate.blended = tuple(spared), tuple(blended)
         candidate.settings |= scheme.sparing_settings if spared else {}
         try:
-            candidate.model = self._rewriter.quantised(scheme, spared, trials.left_s)
+            candidate.model = self._rewriter.quantised(
+                scheme, spared, trials.left_s, blends=bool(blended)
+            )
             self.made[candidate] = scheme
         except InputError as error:
             candidate.lose("failed", f"It failed: {error.message}.")
@@ -120,14 +127,18 @@ class Quantising:
             whole.reason += f" Its layers could not be ranked: {error.message}."
             return
         ladder = Ladder(groups, errors, gains)
-        rungs = {0: whole}
+        rungs, copies = {0: whole}, list[Candidate]()
+
+        def checked(spared: Sequence[str], blended: Sequence[str] = ()) -> Candidate:
+            if self._left_s < 2 * build_s + (len(copies) + 2) * 2 * self._trials.round_s:
+                raise OutOfTimeError
+            copies.append(self._build(scheme, spared, blended))
+            self._check(copies[-1:])
+            return copies[-1]
 
         def passes(count: int) -> bool:
             if count not in rungs:
-                if self._left_s < 2 * build_s + (len(rungs) + 1) * 2 * self._trials.round_s:
-                    raise OutOfTimeError
-                rungs[count] = self._build(scheme, ladder.spared(count))
-                self._check([rungs[count]])
+                rungs[count] = checked(ladder.spared(count))
             return not rungs[count].outcome
 
         try:
@@ -135,9 +146,21 @@ class Quantising:
             least = bisect.bisect_left(counts, True, lo=1, key=passes) if whole.outcome else 0
             for count in ladder.safer_than(least):
                 passes(count)
+            milder = self._milder_layers(scheme)
+            for count in sorted(n for n in rungs if n and passes(n))[:_MOST_BLENDS]:
+                if blended := [name for name in rungs[count].spared if name in milder]:
+                    checked(rungs[count].spared, blended)
         except OutOfTimeError:
             pass  # Those that were made are still worth timing.
-        self._time(list(rungs.values())[1:], _TIMING_ROUNDS)
+        self._time(copies, _TIMING_ROUNDS)
+
+    def _milder_layers(self, scheme: Scheme) -> Collection[str]:
+        """Those that its milder scheme takes. There are none unless that scheme beats float."""
+        for candidate, own in self.made.items():
+            is_milder = own.name == scheme.milder and not candidate.spared and candidate.readings
+            if is_milder and candidate.own_gain > SAME_WITHIN:
+                return own.layers
+        return ()
 
     def _gains(self, scheme: Scheme, whole: Candidate) -> Mapping[str, float]:
         """What quantising each layer saves: bytes, or its time on the target."""
@@ -160,14 +183,16 @@ class Quantising:
         every = list(found.values()) or [1]
         return {n: median(alike[_role(n), size] or every) for n, size in scheme.layers.items()}
 
-    def _risk(self, candidate: Candidate) -> tuple[float, int]:
+    def _risk(self, candidate: Candidate) -> tuple[float, float]:
         """A few samples may flatter a copy, but one that spares more layers is never riskier."""
         bolder = (
             each
             for each in self._passing
-            if self.made[each] is self.made[candidate] and len(each.spared) <= len(candidate.spared)
+            if self.made[each] is self.made[candidate]
+            and len(each.spared) <= len(candidate.spared)
+            and bool(each.blended) >= bool(candidate.blended)
         )
-        return min(map(loss, bolder)), -len(candidate.spared)
+        return min(map(loss, bolder)), len(candidate.blended) / 2 - len(candidate.spared)
 
     def judge(self) -> Candidate | None:
         """Gives the best that the held-out samples show to reach the floor.

@@ -29,6 +29,8 @@ _MOST_CALIBRATION_RUNS = 100
 # Else ONNX Runtime quantises, as it loads, a float layer that stands between quantised ones.
 _LEAVE_IN_FLOAT = {"config.optimization.disable_specified_optimizers": "WeightBiasQuantization"}
 _SAVED_SHARES = {"4-bit weights": 0.85}  # Of a float weight's bytes. The others save 0.75.
+# One outlier in a product's input spoils the range of all its values, but only one block's.
+_MILDER = {"dynamic int8": "8-bit weights"}
 
 
 class OrtRewriter(Rewriter):
@@ -108,14 +110,18 @@ class OrtRewriter(Rewriter):
                 name,
                 {layer: round(size * _SAVED_SHARES.get(name, 0.75)) for layer, size in own.items()},
                 _LEAVE_IN_FLOAT if is_static else {},
+                _MILDER.get(name),
             )
             for name, own in found.items()
             # Calibration sees prompts alone, and not the steps that follow them.
             if not ((is_static := name.startswith("static")) and self._start.manifest.generating)
         ]
 
-    def quantised(self, scheme: Scheme, spared: Iterable[str], timeout_s: float) -> Path:
-        return self._copy("quantise", timeout_s, spared=list(spared), **self._how(scheme))
+    def quantised(
+        self, scheme: Scheme, spared: Iterable[str], timeout_s: float, *, blends: bool
+    ) -> Path:
+        more = self._how(scheme) | {"milder": scheme.milder if blends else None}
+        return self._copy("quantise", timeout_s, spared=list(spared), **more)
 
     def noise(
         self, scheme: Scheme, groups: Sequence[Sequence[str]], are_scores: bool, timeout_s: float

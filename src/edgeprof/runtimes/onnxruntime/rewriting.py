@@ -133,9 +133,13 @@ def quantise(
     scheme: str,
     seven_bits: bool,
     spared: Collection[str],
+    milder: str | None = None,
     is_probe: bool = False,
 ) -> None:
-    """In a probe, only layers with weights are quantised, and none of those between them."""
+    """The spared products stay in float, or else take the block-wise scheme `milder`.
+
+    In a probe, only layers with weights are quantised, and none of those between them.
+    """
     from onnxruntime import quantization
 
     graph = onnx.load_model(prepared, load_external_data=False).graph
@@ -175,6 +179,10 @@ def quantise(
             activation_type=quantization.QuantType.QUInt8,
             **shared,
         )
+    if milder:
+        # The dynamic quantiser has split each spared Gemm, which is to stay in float.
+        split = [f"{name}_MatMul" for name in spared]
+        _save(_in_blocks(output, *_BLOCKS[milder], split), output, external=is_large)
 
 
 def _with_followers(graph: onnx.GraphProto, spared: Collection[str]) -> list[str]:
