@@ -38,8 +38,8 @@ def _print_frontier(tuning: edgeprof.Tuning) -> None:
     print(tuning.headline, *tuning.remarks)
     for each in tuning.candidates:
         if "agreement" in each.frontiers or each.outcome in ("start", "winner"):
-            figure = "same" if each.same_answers else f"{getattr(each, tuning.agreement_by):.1f}"
-            print(f"  {each.speedup:5.2f}×  {figure:>5}  {each.label} ({each.outcome})")
+            figure = "same" if each.same_answers else f"{getattr(each, tuning.agreement_by):.3g}"
+            print(f"  {each.speedup:5.2f}×  {figure:>6}  {each.label} ({each.outcome})")
 
 
 def write_texts(folder: Path, count: int = 24) -> Path:
@@ -88,15 +88,19 @@ def _plainly_quantised(model: Path, pictures: Path, output: Path) -> Path:
     return output
 
 
-def on_resnet(folder: Path) -> None:
+def on_resnet(folder: Path, floor: str) -> None:
     """The floor is what plain quantisation reaches. Both are then judged on further crops."""
     model = lab_folder("hub-models") / "resnet18" / "model.onnx"
     calibrating, given, unseen = (
         write_crops(folder / str(seed), each, seed) for seed, each in enumerate((2, 12, 12))
     )
     plain = _plainly_quantised(model, calibrating, folder / "plain.onnx")
-    floor = edgeprof.run(model, plain, inputs=given, budget=2).comparisons[0].outputs.top1_percent
-    tuning = edgeprof.tune(model, inputs=given, min={"top1": floor}, output=folder / "results")
+    reached = edgeprof.run(model, plain, inputs=given, budget=2).comparisons[0].outputs
+    limit = (
+        {"max": {"kl": reached.kl}} if floor == "kl" else {"min": {"top1": reached.top1_percent}}
+    )
+    print(limit)
+    tuning = edgeprof.tune(model, inputs=given, output=folder / "results", **limit)
     _print_frontier(tuning)
     if not tuning.winner:
         report("ResNet-18", "no winner", "2×, and plain quantisation's agreement", False)
@@ -161,12 +165,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question", choices=("minilm", "resnet", "equal", "planted"))
     parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--floor", choices=("kl", "top1"), default="kl", help="for resnet")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.question in ("equal", "planted"):
             searches(Path(folder), arguments.trials, plants=arguments.question == "planted")
+        elif arguments.question == "resnet":
+            on_resnet(Path(folder), arguments.floor)
         else:
-            (on_minilm if arguments.question == "minilm" else on_resnet)(Path(folder))
+            on_minilm(Path(folder))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import shlex
 import signal
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -164,6 +165,21 @@ def test_an_early_end_keeps_what_was_found_as_unconfirmed(tune, tmp_path, after,
     assert (tmp_path / "out/report.html").exists()
 
 
+def test_a_candidate_that_builds_on_the_winner_moves_with_its_confirmed_speed(tune):
+    """The race flatters the favourite, which is less quick once another has been tried on it."""
+
+    def slow_down(own):
+        if own == ["a=1"] and ["a=1", "b=1"] in world.starts and world.starts[-2] == []:
+            world.times["a=1"] = 0.8
+
+    world = World(times={"a=1": 0.5, "b=1": 0.985}, on_start=slow_down)
+
+    rows = {each["label"]: each for each in tune(world, "--json").json["candidates"]}
+
+    assert rows["a=1"]["speedup"] == pytest.approx(1 / 0.8, rel=0.02)
+    assert rows["a=1, b=1"]["speedup"] == pytest.approx(1 / 0.8 / 0.985, rel=0.02)
+
+
 def test_the_budget_is_kept_by_leaving_candidates_untried(tune, monkeypatch):
     """Starting a process takes a second, and all else next to nothing."""
     world = World(times={f"a={n}": 0.5 + n / 100 for n in range(40)})
@@ -220,6 +236,15 @@ def test_a_copy_that_few_samples_flatter_does_not_push_out_its_safer_neighbours(
         quantising.made[candidate] = scheme
 
     assert [len(c.spared) for c in sorted(quantising.made, key=quantising._risk)] == [2, 1, 0]
+
+
+def test_the_time_of_the_one_calibration_does_not_count_for_every_probe():
+    scheme = Scheme("static", dict.fromkeys("abcdefghij", 1), is_static=True)
+    quantising = Quantising(Mock(), None, Mock(), time.monotonic() + 100)
+    quantising._build_s["static"] = 3600
+
+    assert quantising._later_build_s(scheme) < 3600
+    assert quantising._later_build_s(scheme._replace(is_static=False)) == 3600
 
 
 def test_layers_are_spared_by_their_error_for_the_time_that_they_gain():

@@ -28,6 +28,7 @@ class Scheme(NamedTuple):
     layers: Mapping[str, int]  # Those that it can quantise, with the bytes that each then saves.
     sparing_settings: Mapping[str, str] = {}  # They keep a layer in float that was left so.
     milder: str | None = None  # The name of a scheme that its spared layers can take instead.
+    is_static: bool = False  # It is calibrated, and a spared layer needs conversions around it.
 
 
 class Rewriter(ABC):

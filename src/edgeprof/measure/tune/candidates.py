@@ -61,6 +61,10 @@ class Candidate:
     def lose(self, outcome: Outcome, reason: str) -> None:
         self.outcome, self.reason = outcome, reason
 
+    def builds_on(self, other: "Candidate") -> bool:
+        """Whether its gain was measured from the other's, directly or through further ones."""
+        return self.reference is other or bool(self.reference and self.reference.builds_on(other))
+
     @property
     def is_judged(self) -> bool:
         """Whether its answers need no further check before the confirmation."""

@@ -56,7 +56,9 @@ def conclude(search: Search, favourite: Candidate, proof: Proof) -> Tuning:
         known[trials.start] = _confirmed(known[trials.start], proof.summaries[0], 1)
     if proof.comparison:
         speedup = proof.comparison.speedup.value
+        factor = speedup / math.exp(favourite.speed_gain) if speedup else 1
         known[favourite] = _confirmed(known[favourite], proof.summaries[-1], speedup)
+        known |= {c: _rescaled(row, factor) for c, row in known.items() if c.builds_on(favourite)}
     rows = sorted(known.values(), key=lambda row: _best_first(row, trials.goal))
     by = next((_KEYS[floor.name] for floor in trials.floors), "sqnr_db")
     remarks = list(search.remarks)
@@ -197,6 +199,14 @@ def _confirmed(row: Trial, summary: Summary, speedup: float | None) -> Trial:
     """With the figures of the fresh rounds, as the headline has them."""
     peak_bytes = summary.peak_memory_bytes
     return replace(row, latency_us=_latency_us(summary), memory_bytes=peak_bytes, speedup=speedup)
+
+
+def _rescaled(row: Trial, factor: float) -> Trial:
+    """It was timed against the favourite, so it moves with that one's confirmed speed."""
+    if not row.speedup:
+        return row
+    latency_us = row.latency_us and row.latency_us / factor
+    return replace(row, speedup=row.speedup * factor, latency_us=latency_us)
 
 
 def _with_frontiers(rows: Sequence[Trial], by: str) -> Iterator[Trial]:

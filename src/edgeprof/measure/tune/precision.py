@@ -7,7 +7,8 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from statistics import median
+from contextlib import suppress
+from statistics import fmean, median
 
 from edgeprof.analysis.compare.layers import compare_layers
 from edgeprof.analysis.pair import Pair
@@ -24,6 +25,8 @@ _PROBING_SHARE = 0.4  # Of the time that is left, for finding the errors of one 
 _NEARLY_FREE_SHARE = 0.04  # Of all the gain. Layers that gain no more are spared in any case.
 # Other samples will show another error, so there are also copies with these shares of it.
 _SAFER_SHARES = (0.8, 0.6, 0.35, 0.15)
+# Of the mean layer's gain. The profile of a whole copy has no conversions that could be timed.
+_CONVERTING_SHARE = 0.5
 _MOST_BLENDS = 3
 _MOST_FINALISTS = 6
 
@@ -87,12 +90,16 @@ class Quantising:
         return candidate
 
     def _check(self, candidates: Sequence[Candidate]) -> None:
-        """On the searched samples, by the bare figures."""
+        """On the searched samples, by the bare figures.
+
+        A few top choices are too coarse for that, so a floor on them must be surely missed.
+        """
         trials = self._trials
         trials.report("checking the answers")
         waiting = [each for each in candidates if not each.outcome]
         for candidate, floors in trials.agree(waiting, trials.searched).items():
-            if any(map(misses, floors)) or (candidate.agreement and candidate.agreement.proof):
+            missed = (f.result == "failed" if f.name == "top1" else misses(f) for f in floors)
+            if any(missed) or (candidate.agreement and candidate.agreement.proof):
                 candidate.lose("below-floor", floor_text(candidate))
 
     def _time(self, candidates: Sequence[Candidate], rounds: int) -> None:
@@ -114,7 +121,7 @@ class Quantising:
 
     def _refine(self, scheme: Scheme, whole: Candidate) -> None:
         """Finds by bisection how many of the worst layers must be spared to reach the floor."""
-        build_s = self._build_s[scheme.name]
+        build_s = self._later_build_s(scheme)
         groups = _grouped(list(scheme.layers), int(_PROBING_SHARE * self._left_s / build_s))
         if len(groups) < 2:
             return
@@ -154,6 +161,15 @@ class Quantising:
             pass  # Those that were made are still worth timing.
         self._time(copies, _TIMING_ROUNDS)
 
+    def _later_build_s(self, scheme: Scheme) -> float:
+        """The first copy may have paid for a calibration, which the others reuse."""
+        build_s, started_s = self._build_s[scheme.name], time.monotonic()
+        if scheme.is_static and len(scheme.layers) * build_s > _PROBING_SHARE * self._left_s:
+            with suppress(InputError):  # The probes themselves will tell of it.
+                self._rewriter.noise(scheme, [list(scheme.layers)[:1]], False, self._trials.left_s)
+                return min(build_s, time.monotonic() - started_s)
+        return build_s
+
     def _milder_layers(self, scheme: Scheme) -> Collection[str]:
         """Those that its milder scheme takes. There are none unless that scheme beats float."""
         for candidate, own in self.made.items():
@@ -181,7 +197,11 @@ class Quantising:
         for name, gain in found.items():
             alike[_role(name), scheme.layers[name]].append(gain)
         every = list(found.values()) or [1]
-        return {n: median(alike[_role(n), size] or every) for n, size in scheme.layers.items()}
+        converting = _CONVERTING_SHARE * max(fmean(every), 0) * scheme.is_static
+        return {
+            name: median(alike[_role(name), size] or every) + converting
+            for name, size in scheme.layers.items()
+        }
 
     def _risk(self, candidate: Candidate) -> tuple[float, float]:
         """A few samples may flatter a copy, but one that spares more layers is never riskier."""
@@ -208,7 +228,9 @@ class Quantising:
             else:
                 lose_to(trials, candidate, rival)
         while len(finalists) > _MOST_FINALISTS:  # The safest stays, in case all others fail.
-            lose_to(trials, finalists.pop(1), finalists[-1])
+            _, least = min(itertools.pairwise(finalists), key=lambda two: two[1].gain - two[0].gain)
+            finalists.remove(least)
+            least.lose("no-gain", "It gains too little over a more accurate copy to be judged.")
         passed = held_out_passes(trials, finalists)
         for candidate in passed[:-1]:
             lose_to(trials, candidate, passed[-1])

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from edgeprof.analysis.limits import choices_to_exclude
 from edgeprof.analysis.pair import Pair, Summarized
+from edgeprof.analysis.results.judgements import Limit
+from edgeprof.analysis.results.outputs import OutputAgreement
 from edgeprof.analysis.statistics import MIN_ROUNDS_FOR_VERDICT, SAME_WITHIN
 from edgeprof.errors import InputError
 from edgeprof.measure.budget import DEFAULT_S_PER_VARIANT
@@ -139,6 +141,15 @@ class Search:
                 hint=f"run it again with {flags}" if flags else "mend that, and run it again",
             )
 
+    def _start_against_itself(self, count: int) -> tuple[Sequence[Limit], OutputAgreement, float]:
+        """On that many samples. Also gives the seconds that one model takes for one of them."""
+        trials, start, started_s = self.trials, self.trials.start, time.monotonic()
+        floors = trials.agree([start], count)[start]
+        own, start.agreement = start.agreement, None
+        assert own
+        sample_s = max(time.monotonic() - started_s - trials.round_s, 0) / 2 / own.samples
+        return floors, own, max(sample_s, (start.readings[0].latency_us or 1) / 1e6)
+
     def _share_samples(self) -> None:
         """Draws the samples that the search may see, and leaves them out of the confirmation."""
         trials, start, samples = self.trials, self.trials.start, self._samples
@@ -147,12 +158,12 @@ class Search:
                 hint = "leave out the floor, or give runtime= a library"
                 raise InputError("this program's outputs cannot be compared", hint=hint)
             return
-        total, started_s = len(samples), time.monotonic()
-        floors = trials.agree([start], _FEWEST_SEARCHED)[start]
-        own, start.agreement = start.agreement, None
-        assert own
-        sample_s = max(time.monotonic() - started_s - trials.round_s, 0) / 2 / own.samples
-        sample_s = max(sample_s, (start.readings[0].latency_us or 1) / 1e6)
+        total = len(samples)
+        floors, own, sample_s = self._start_against_itself(_FEWEST_SEARCHED)
+        # On so few, starting the processes can pass for the samples' time, and cost many of them.
+        affordable = int(_HELD_OUT_SHARE * self.budget_s / sample_s)
+        if total > affordable >= 4 * _FEWEST_SEARCHED:
+            *_, sample_s = self._start_against_itself(affordable // 2)
         for floor in filter(misses, floors):
             raise InputError(
                 f"not even {start.model} against itself reaches that floor. {floor.message}",

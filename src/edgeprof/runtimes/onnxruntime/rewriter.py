@@ -111,6 +111,7 @@ class OrtRewriter(Rewriter):
                 {layer: round(size * _SAVED_SHARES.get(name, 0.75)) for layer, size in own.items()},
                 _LEAVE_IN_FLOAT if is_static else {},
                 _MILDER.get(name),
+                is_static,
             )
             for name, own in found.items()
             # Calibration sees prompts alone, and not the steps that follow them.

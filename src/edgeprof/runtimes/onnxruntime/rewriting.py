@@ -224,15 +224,21 @@ def noise(
     def squares(values: Any) -> float:  # Adding one number to all scores changes no choice.
         return float(np.square(values - are_scores * values.mean(), dtype=np.float64).sum())
 
-    layers = _layers(onnx.load_model(prepared, load_external_data=False).graph, scheme)
-    found = []
-    for group in groups:
+    def error(spared: Collection[str], *, is_probe: bool = False) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            probe = Path(folder, "probe.onnx")
-            quantise(prepared, probe, scheme, seven_bits, layers.keys() - {*group}, is_probe=True)
-            pairs = zip(expected, _outputs(probe, iter(runs)), strict=True)
-            error = sum(squares(a - b if a.shape == b.shape else a) for a, b in pairs)
-        found.append(float(np.nan_to_num(error / (sum(map(squares, expected)) or 1), nan=1e9)))
+            copy = Path(folder, "copy.onnx")
+            quantise(prepared, copy, scheme, seven_bits, spared, is_probe=is_probe)
+            pairs = zip(expected, _outputs(copy, iter(runs)), strict=True)
+            total = sum(squares(a - b if a.shape == b.shape else a) for a, b in pairs)
+        return float(np.nan_to_num(total / (sum(map(squares, expected)) or 1), nan=1e9))
+
+    layers = _layers(onnx.load_model(prepared, load_external_data=False).graph, scheme)
+    found = [error(layers.keys() - {*group}, is_probe=True) for group in groups]
+    if scheme == _STATIC and (suspects := len(groups) // 4):
+        # A spared layer's result is still rounded for the next, so sparing it may mend little.
+        whole, typical = error(()), float(np.median(found))
+        for worst in np.argsort(found)[::-1][:suspects]:
+            found[worst] = min(found[worst], max(whole - error(groups[worst]), typical))
     return found
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
+from rich.padding import Padding
 
 from edgeprof import units
 from edgeprof.analysis.compare.speedup import speed_text
@@ -24,7 +25,9 @@ def tuning_sections(tuning: Tuning, *, details: bool = False) -> Iterator[Render
     footer = f"and {more} more. The report says why each lost." if more else None
     yield Listing(None, headers, table[: len(table) - more], footer)
     if details:
-        yield facts((each.label, each.reason) for each in tuning.candidates[1:])
+        losers = (each for each in tuning.candidates if each.outcome not in ("start", "winner"))
+        reasons = (Padding.indent(plain(f"{each.label}: {each.reason}"), 2) for each in losers)
+        yield Group(heading("Why each lost"), *reasons)
     if tuning.remarks:
         yield plain(" ".join(tuning.remarks))
     for language, code in choice.code.items() if choice else ():
