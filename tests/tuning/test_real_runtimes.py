@@ -3,14 +3,18 @@
 Where a test needs a winner, the times are synthetic, so that it does not depend on this machine.
 """
 
+import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from onnx.numpy_helper import from_array
 
 import edgeprof as api
+from edgeprof.measure.tune.precision import Quantising
 from edgeprof.runtimes.onnxruntime import rewriter
 from tests.support.cli import edgeprof
 from tests.support.models import perceptron
@@ -100,6 +104,47 @@ def test_a_floor_that_the_outputs_cannot_have_is_refused():
     done = edgeprof("tune", model, "--input", samples(8, (1, 128)), "--min", "top1=50", *FIXED)
 
     assert (done.status, "class scores" in done.stderr) == (2, True)
+
+
+def test_a_held_out_sample_that_the_original_cannot_take_is_an_error(take, monkeypatch):
+    take(by_precision)
+    judge = Quantising.judge
+
+    def spoil_the_samples(quantising):
+        for file in Path("samples").iterdir():
+            file.write_text("no array")
+        return judge(quantising)
+
+    monkeypatch.setattr(Quantising, "judge", spoil_the_samples)
+    floor = ("--input", samples(8), "--min", "sqnr=5")
+
+    done = edgeprof("tune", perceptron("m.onnx", layers=1), *floor, *FIXED)
+
+    assert (done.status, ".npy" in done.stderr) == (2, True)
+    assert done.stdout.startswith("Unconfirmed")
+    assert re.search(r"dynamic int8 .* dB\*", done.stdout)  # It was never judged on other samples.
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_copy_of_a_model_zoo_folder_runs_on_the_same_test_data(take, packed):
+    take(lambda variant: 5 if "tuned" in variant.model.name else 10)
+    Path("zoo/test_data_set_0").mkdir(parents=True)
+    perceptron("zoo/model.onnx", rows="batch")
+    onnx.save_tensor(from_array(np.ones((1, 64), "f"), "x"), "zoo/test_data_set_0/input_0.pb")
+    model = shutil.make_archive("zoo", "gztar", "zoo") if packed else "zoo"
+
+    result = edgeprof("tune", model, "--max", "memory=4GiB", "--budget", 600, *FIXED, "--json").json
+
+    assert result["comparison"]["outputs"]["verdict"] == "identical"
+    exec(result["winner"]["code"]["python"], {})
+
+
+def test_results_inside_the_models_folder_are_refused():
+    perceptron("model.onnx")
+
+    done = edgeprof("tune", ".")
+
+    assert (done.status, "give -o a folder outside" in done.stderr) == (2, True)
 
 
 def test_the_missing_extra_is_named(monkeypatch):

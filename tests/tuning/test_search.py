@@ -159,6 +159,7 @@ def test_an_early_end_keeps_what_was_found_as_unconfirmed(tune, tmp_path, after,
 
     saved = json.loads((tmp_path / "out/tuning.json").read_text(encoding="utf-8"))
     assert done.status == (130 if ending == "ctrl-c" else 3)
+    assert ("the link is lost" in saved["headline"]) == (ending == "lost link")
     assert done.stdout.startswith("Unconfirmed: the best so far is a=1")
     assert "best so far: a=1" in done.stderr
     assert (saved["winner"], saved["nearest"]["settings"]["a"]) == (None, "1")
@@ -202,6 +203,22 @@ def test_secret_values_are_neither_printed_nor_saved(tune, tmp_path):
     assert "hunter" not in done.stdout + done.stderr + (tmp_path / "out/tuning.json").read_text()
 
 
+def test_the_proof_names_each_secret_value_as_the_result_does(tune):
+    world = World(times={"env.MY_MODE=second-value": 0.5})
+
+    result = tune(world, "--vary", "env.MY_MODE=first-value,second-value", "--json").json
+
+    assert result["winner"]["settings"] == {"env.MY_MODE": "$MY_MODE_2"}
+    assert result["command"].endswith('--set 2:env.MY_MODE="$MY_MODE_2"')
+
+
+def test_a_tuning_file_of_the_users_own_is_left_alone(tune, tmp_path):
+    (own := tmp_path / "tuning.json").write_text("mine")
+
+    assert tune(World(), "-o", ".").status == 0
+    assert (own.read_text(), (tmp_path / "run-2/tuning.json").exists()) == ("mine", True)
+
+
 def test_python_gives_the_same_result(tune):
     with simulating(World(memory={"a=1": 0.5})):
         tuning = api.tune("model.bin", goal="memory", telemetry=False)
@@ -215,6 +232,7 @@ def test_python_gives_the_same_result(tune):
         (("--min", "sqnr=20"), "needs real inputs"),
         (("--on", "local", "--on", "adb"), "one --on"),
         (("--sustain", "5"), "no --sustain"),
+        (("--fail-fallback", "5"), "no --fail-fallback"),
         (("--ignore-outputs",), "give a floor"),
         (("--for", "decode"), "generates tokens"),
         (("--for", "beauty"), "latency, memory or decode"),

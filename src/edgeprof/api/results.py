@@ -37,7 +37,7 @@ from edgeprof.readers import unfinished
 from edgeprof.views.exports import perfetto
 from edgeprof.writing import replacing, write_error, write_text
 
-REPORT = "report.html"
+REPORT, TUNING = "report.html", "tuning.json"
 _DEFAULT_PARENT = Path("edgeprof-results")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -182,7 +182,8 @@ def _claim(folder: Path, stack: ExitStack) -> bool:
 
 
 def _holds_results(folder: Path) -> bool:
-    patterns = (REPORT, "*.eprof", "*.trace.json", "*.stream", unfinished.FOLDER.format("*"))
+    suffixes = ("*.eprof", "*.trace.json", "*.stream")
+    patterns = (REPORT, TUNING, *suffixes, unfinished.FOLDER.format("*"))
     return any(any(folder.glob(pattern)) for pattern in patterns)
 
 

@@ -11,7 +11,7 @@ import msgspec
 from edgeprof import interrupts, progress
 from edgeprof.analysis.results.tuning import Tuning
 from edgeprof.api.loading import AnyPath, as_path
-from edgeprof.api.results import REPORT, Results, page_of, results_folder, save_results
+from edgeprof.api.results import REPORT, TUNING, Results, page_of, results_folder, save_results
 from edgeprof.api.run import check_flags, input_files, measure, run_flag_groups
 from edgeprof.capture.model import with_manifest
 from edgeprof.errors import EdgeprofError, InputError
@@ -21,7 +21,7 @@ from edgeprof.measure.bench import Bench
 from edgeprof.measure.tune.candidates import Candidate
 from edgeprof.measure.tune.conclusion import Proof, conclude
 from edgeprof.measure.tune.search import Search
-from edgeprof.measure.tune.trials import Trials
+from edgeprof.measure.tune.trials import Trials, first_line
 from edgeprof.measure.variants import make_variants
 from edgeprof.options import Aim, RunOptions
 from edgeprof.quoting import file_argument, host_command
@@ -31,10 +31,10 @@ from edgeprof.targets.connect import open_target
 from edgeprof.views.json import json_text
 from edgeprof.writing import write_error, write_text
 
-TUNING_FILE = "tuning.json"
 _REFUSED_FLAGS = {
     "--sustain": "it makes one round, and a verdict needs five",
     "--fail-slower": "a winner is never slower; for a limit, use --max",
+    "--fail-fallback": "the fastest candidate wins, wherever it runs; gate the winner with `run`",
     "--ignore-outputs": "the answers must stay; to let them change, give a floor with --min",
 }
 _PART_OF_THE_WORK = (DIM, INPUT, PROMPT, DEPTH, WORKLOAD)
@@ -72,11 +72,15 @@ def tune_model(model: Path, options: RunOptions) -> Tuned:
     options = replace(options, tags=options.tags | {"tune": options.of(Aim).goal})
     try:
         with results_folder(options.output) as folder, temporary_folder() as work:
+            _check_apart(model, folder)
             search, ended_by = _search(varied, options, work)
             favourite = search.trials.best_so_far
             if favourite.edits and search.rewriter:
-                with interrupts.deferred():
-                    favourite.model = search.rewriter.keep(favourite.model, folder)
+                try:
+                    with interrupts.deferred():
+                        favourite.model = search.rewriter.keep(favourite.model, folder)
+                except KeyboardInterrupt as interruption:
+                    ended_by = interruption
             return _confirmed(search, favourite, options, folder, ended_by)
     except OSError as error:
         raise write_error(error.filename, error) from None
@@ -102,6 +106,15 @@ def _check(options: RunOptions) -> None:
                 f"{bound} needs real inputs, since generated ones cannot show accuracy",
                 hint="add --input with a folder of at least eight samples",
             )
+
+
+def _check_apart(model: Path, results: Path) -> None:
+    if results.resolve().is_relative_to(model.resolve()):
+        raise InputError(
+            f"the results would go inside the model's folder, {model}, which a tuned copy would "
+            "leave with two models",
+            hint="give -o a folder outside it",
+        )
 
 
 def _search(
@@ -133,7 +146,9 @@ def _confirmed(
     ended_by: BaseException | None,
 ) -> Tuned:
     trials, results = search.trials, None
-    models, settings = _as_one_run(trials, favourite)
+    sides = [trials.run_settings(each) for each in (trials.start, favourite)]
+    models = [each.model for each in dict.fromkeys((trials.start, favourite))]
+    settings, shown = _as_one_run(*sides), _as_one_run(*map(trials.shown, sides))
     options = replace(options, settings=settings, varied={}, left_out=search.left_out)
     spare_s = trials.started_s + search.budget_s - time.monotonic() - search.check_s
     if not ended_by and (spare_s > 0 or not options.budget_s):
@@ -148,9 +163,9 @@ def _confirmed(
     errors = [ended_by] if isinstance(ended_by, EdgeprofError) else []
     errors += results.errors if results else ()
     interrupted = isinstance(ended_by, KeyboardInterrupt) or bool(results and results.interrupted)
-    obstacle = None
-    if errors or interrupted:
-        obstacle = "It was stopped early." if interrupted else "An error ended it early."
+    obstacle = "It was stopped early." if interrupted else None
+    if errors and not interrupted:
+        obstacle = f"An error ended it early: {first_line(errors[0])}."
     proof = Proof(obstacle=obstacle)
     if results:
         proof = Proof(results.summaries, next(iter(results.comparisons), None), obstacle)
@@ -164,7 +179,7 @@ def _confirmed(
         search.rewriter.discard(favourite.model)
     tuning = msgspec.structs.replace(
         tuning,
-        command=_command(models, options) if is_kept and len(models) > 1 else None,
+        command=_command(models, shown, options) if is_kept and len(models) > 1 else None,
         elapsed_s=round(time.monotonic() - trials.started_s, 1),
         captures=tuple(map(str, results.paths)),
         report=str(folder / REPORT),
@@ -172,12 +187,11 @@ def _confirmed(
     return Tuned(_saved(tuning, results, folder, errors), errors, interrupted)
 
 
-def _as_one_run(trials: Trials, favourite: Candidate) -> tuple[list[Path], dict[str, str]]:
-    """The models and the `--set` of an `edgeprof run` that compares it with the start."""
-    first, second = (trials.run_settings(each) for each in (trials.start, favourite))
+def _as_one_run(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
+    """The `--set` of an `edgeprof run` that gives two models those settings."""
     own = {key: second.get(key, UNSET) for key in first | second}
     changed = {f"2:{key}": value for key, value in own.items() if value != first.get(key)}
-    return [each.model for each in dict.fromkeys((trials.start, favourite))], first | changed
+    return first | changed
 
 
 def _for_proof(options: RunOptions, variants: int, budget_s: float | None) -> RunOptions:
@@ -189,9 +203,9 @@ def _for_proof(options: RunOptions, variants: int, budget_s: float | None) -> Ru
     return replace(options, most=most, least=least, budget_s=budget_s)
 
 
-def _command(models: Sequence[Path], options: RunOptions) -> str:
+def _command(models: Sequence[Path], settings: dict[str, str], options: RunOptions) -> str:
     flags = [] if options.on == ("local",) else ["--on", *options.on]
-    flags += (part for key, text in options.settings.items() for part in ("--set", f"{key}={text}"))
+    flags += (part for key, text in settings.items() for part in ("--set", f"{key}={text}"))
     flags += options.repeated_arguments()
     flags += (part for b in options.bounds for part in (f"--{b.side}", f"{b.name}={b.text}"))
     return host_command(["edgeprof", "run", *(file_argument(str(m)) for m in models), *flags])
@@ -200,9 +214,10 @@ def _command(models: Sequence[Path], options: RunOptions) -> str:
 def _saved(tuning: Tuning, results: Results, folder: Path, errors: list[EdgeprofError]) -> Tuning:
     """With a full disk, the result is still worth printing."""
     try:
-        write_text(folder / TUNING_FILE, json_text(tuning))
+        write_text(folder / TUNING, json_text(tuning))
         write_text(folder / REPORT, page_of(results, tuning))
     except InputError as error:
         errors.append(error)
-        return msgspec.structs.replace(tuning, report=None)
+        remarks = (*tuning.remarks, f"It was not saved: {first_line(error)}.")
+        return msgspec.structs.replace(tuning, report=None, remarks=remarks)
     return tuning

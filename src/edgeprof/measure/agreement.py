@@ -161,12 +161,17 @@ class _Candidate(_Answerer):
 
 
 def compare_on_samples(
-    variants: Sequence[PreparedVariant], *, together: bool = True, searched: int | None = None
+    variants: Sequence[PreparedVariant],
+    *,
+    together: bool = True,
+    searched: int | None = None,
+    strictly: bool = False,
 ) -> list[EdgeprofError]:
     """Adds to the variants' parts how each agrees with the first, however it ends.
 
     Unless they fit in the target's memory `together`, one process runs at a time. With
-    `searched`, it takes that many of the samples that a search may see.
+    `searched`, it takes that many of the samples that a search may see. `strictly` raises an error
+    that is no candidate's own, such as a sample that the baseline refuses.
     """
     ready = [variant for variant in variants if _has_samples(variant)]
     if len(ready) < 2 or ready[0] is not variants[0]:
@@ -200,6 +205,8 @@ def compare_on_samples(
                 bar.update(done + 1)
             done = total
     except EdgeprofError as error:
+        if strictly:
+            raise
         errors.append(error)
     finally:
         with interrupts.deferred():

@@ -12,7 +12,7 @@ from edgeprof.analysis.results.summary import Summary
 from edgeprof.analysis.results.tuning import Tuning
 from edgeprof.capture import Table
 from edgeprof.views.history import table_of
-from edgeprof.views.terminal.tuning import candidate_table
+from edgeprof.views.terminal.tuning import candidate_table, table_caveat
 
 _ROWS = 10
 _HISTORY_ROWS = 30
@@ -118,6 +118,7 @@ def tuning_html(tuning: Tuning) -> str:
         _paragraph(tuning.headline, "b"),
         *map(_paragraph, (*(each.message for each in tuning.limits), *tuning.remarks)),
         _table(*candidate_table(tuning)),
+        _paragraph(table_caveat(tuning)),
         f"<pre>{html.escape(choice.code.get('python', ''))}</pre>" if choice else "",
     )
 

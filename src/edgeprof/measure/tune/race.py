@@ -62,7 +62,11 @@ def race(
 def _check_answers(trials: Trials, candidate: Candidate, pair: Pair) -> None:
     assert candidate.reference
     outputs, reference = trials.screen(candidate, pair).outputs, candidate.reference
-    if candidate.outcome or not outputs or not outputs.outputs:
+    if candidate.outcome:
+        return
+    if not outputs or not outputs.outputs:
+        if trials.start.is_checked:
+            candidate.lose("in-doubt", f"Its outputs could not be compared with {reference.label}.")
         return
     candidate.is_checked = True
     if keeps_answers(outputs):

@@ -192,7 +192,7 @@ class Search:
         if searched:
             self.remarks.append(
                 f"Of the {plural(total, 'sample')}, {searched:,} served to calibrate and to "
-                f"search. The agreement was judged on {held_out:,} others."
+                f"search, and {held_out:,} others were held out to judge the agreement."
             )
         elif held_out < total:
             self.remarks.append(f"There was time to check {held_out:,} of the {total:,} samples.")

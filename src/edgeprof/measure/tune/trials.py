@@ -207,7 +207,7 @@ class Trials:
         for each in variants:
             each.rounds = 1  # They are known to run, or else the check finds out.
         errors = compare_on_samples(
-            variants, together=not self.bench.had_to_queue, searched=searched
+            variants, together=not self.bench.had_to_queue, searched=searched, strictly=True
         )
         start, floors = self._summarized(baseline), {}
         for candidate, entry in entries.items():
@@ -248,7 +248,11 @@ def _excess(limit: Limit) -> float:
     return above / max(below, 1e-9) if limit.value is not None else 0
 
 
+def first_line(error: EdgeprofError) -> str:
+    return error.message.splitlines()[0].removesuffix(". It said:").rstrip(".")
+
+
 def _lose_to(candidate: Candidate, error: EdgeprofError | None) -> None:
     if error:
-        cause = error.message.splitlines()[0].removesuffix(". It said:").rstrip(".")
-        candidate.lose("failed", f"It failed: {cause.replace(str(candidate.model), 'the model')}.")
+        cause = first_line(error).replace(str(candidate.model), "the model")
+        candidate.lose("failed", f"It failed: {cause}.")

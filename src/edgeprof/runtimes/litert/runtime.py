@@ -147,6 +147,8 @@ class LiteRt(DeployedRuntime[LiteRtDeployment]):
         yield from tuning.changes(wish, self._deployment)
 
     def app_code(self, model: Path, settings: Mapping[str, str]) -> dict[str, list[str]]:
+        if self._deployment.observed.api != "compiled":  # The lines would not be what was measured.
+            return {}
         return tuning.app_code(model, settings, self.target.device)
 
     def finish(self, capture: Capture) -> Capture:

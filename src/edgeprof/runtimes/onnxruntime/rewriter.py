@@ -43,8 +43,9 @@ class OrtRewriter(Rewriter):
         self._numbers = itertools.count()
         self._prepared = work / "prepared" / "model.onnx"
         model = deployment.variant.model
-        self._is_folder = bool(start.manifest.generating) and model.is_dir()
-        self._name = f"{model.resolve().name if self._is_folder else files.graph.stem}-tuned"
+        is_export = bool(start.manifest.generating) and model.is_dir()
+        self._is_folder = is_export or bool(files.test_data)  # Only a folder is run on such data.
+        self._name = f"{model.resolve().name if is_export else files.graph.stem}-tuned"
         self._sizes: dict[str, int] = {}
 
     def edits(self, wish: Wish) -> Iterator[tuple[str, dict[str, str]]]:
@@ -159,6 +160,8 @@ class OrtRewriter(Rewriter):
         for name, file in (beside | {f"{output.name}.json": Path(f"{graph}.json")}).items():
             if file.is_file():
                 shutil.copyfile(file, folder / name)
+        if test_data := self._files.test_data:
+            shutil.copytree(test_data, folder / test_data.name)
         return folder if self._is_folder else output
 
     def _do(self, job: str, timeout_s: float, **arguments: object) -> Any:

@@ -130,6 +130,8 @@ class OnnxRuntime(OrtRuntime, DeployedRuntime[OrtDeployment]):
     def app_code(self, model: Path, settings: Mapping[str, str]) -> dict[str, list[str]]:
         if model.is_dir():  # Of a copy too, which keeps the name of its graph.
             model = next(model.rglob(self._files.graph.name), model)
+        elif model == self.variant.model != self._files.graph:  # An archive, which an app unpacks.
+            model = Path(self._files.graph.name)
         return tuning.app_code(Variant("", model, dict(settings)), self._deployment)
 
     def finish(self, capture: Capture) -> Capture:

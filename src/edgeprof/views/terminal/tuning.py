@@ -22,8 +22,8 @@ def tuning_sections(tuning: Tuning, *, details: bool = False) -> Iterator[Render
         yield facts(rows)
     headers, table = candidate_table(tuning)
     more = 0 if details else max(len(table) - _MOST_CANDIDATES, 0)
-    footer = f"and {more} more. The report says why each lost." if more else None
-    yield Listing(None, headers, table[: len(table) - more], footer)
+    footer = f"and {more} more. The report says why each lost. " * bool(more)
+    yield Listing(None, headers, table[: len(table) - more], footer + table_caveat(tuning))
     if details:
         losers = (each for each in tuning.candidates if each.outcome not in ("start", "winner"))
         reasons = (Padding.indent(plain(f"{each.label}: {each.reason}"), 2) for each in losers)
@@ -60,28 +60,42 @@ def _limits(tuning: Tuning) -> Iterator[tuple[str, str]]:
     return (("Limit", limit.message) for limit in tuning.limits)
 
 
+def table_caveat(tuning: Tuning) -> str:
+    is_marked = any(_is_flattered(each, tuning) for each in tuning.candidates)
+    marked = " A * marks answers on the samples that the search itself used." * is_marked
+    return f"Figures from the short rounds of the search are rough.{marked}"
+
+
 def candidate_table(tuning: Tuning) -> tuple[Sequence[str], list[Sequence[object]]]:
     """The headers and the rows."""
-    trials = tuning.candidates
+    trials, stem = tuning.candidates, tuning.winner and f"{tuning.winner.label}, "
     times = units.durations(*(each.latency_us for each in trials))
     peaks = units.sizes(*(each.memory_bytes for each in trials))
     return ("candidate", ">latency", ">speed", ">memory", ">answers", "outcome"), [
         (
-            each.label,
+            f"the winner, {each.label.removeprefix(stem)}"
+            if stem and each.label.startswith(stem)
+            else each.label,
             time,
             "" if each.outcome == "start" else each.speedup and speed_text(each.speedup),
             peak,
-            _agreement(each, tuning.agreement_by),
+            _agreement(each, tuning),
             each.outcome.replace("-", " "),
         )
         for each, time, peak in zip(trials, times, peaks, strict=True)
     ]
 
 
-def _agreement(trial: Trial, by: str) -> str | None:
+def _agreement(trial: Trial, tuning: Tuning) -> str | None:
     if trial.same_answers:
         return "same"
-    value = getattr(trial, by)
+    value = getattr(trial, by := tuning.agreement_by)
     if value is None:
         return None
-    return {"top1_percent": "{:.1f}%", "sqnr_db": "{:.1f} dB", "kl": "KL {:.3g}"}[by].format(value)
+    pattern = {"top1_percent": "{:.1f}%", "sqnr_db": "{:.1f} dB", "kl": "KL {:.3g}"}[by]
+    return pattern.format(value) + "*" * _is_flattered(trial, tuning)
+
+
+def _is_flattered(trial: Trial, tuning: Tuning) -> bool:
+    has_figure = bool(tuning.floors) and getattr(trial, tuning.agreement_by) is not None
+    return has_figure and not (trial.same_answers or trial.held_out)

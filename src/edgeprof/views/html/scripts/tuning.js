@@ -146,13 +146,16 @@ function drawPoint(plot, x, candidate, by, isOnFrontier) {
   });
 }
 
-function candidatesCard({ candidates, agreement_by: by }) {
+function candidatesCard({ candidates, floors, agreement_by: by }) {
+  const isFlattered = (row) =>
+    Object.keys(floors).length > 0 && isKnown(row[by]) && !row.same_answers && !row.held_out;
   const like = lowest(candidates.map((each) => each.latency_us).filter(isKnown));
   const show = (outcome, row) => badge(sentenceCase(outcome.replaceAll("-", " ")), kindOf(row)[2]);
   const wrapped = { show: (words) => h("span.wrapped", prose(words)) };
   return tableCard("Candidates", {
     about:
-      "Only the starting point and the favourite had fresh rounds. The others' figures are rough.",
+      "Only the starting point and the favourite had fresh rounds. The others' figures are rough." +
+      (candidates.some(isFlattered) ? " A * marks answers on the searched samples." : ""),
     rows: candidates,
     columns: [
       text("Candidate", "label", wrapped),
@@ -161,7 +164,7 @@ function candidatesCard({ candidates, agreement_by: by }) {
       figure("Memory", "memory_bytes", size),
       figure("Answers", by, null, {
         value: (row) => (row.same_answers ? "same" : row[by]),
-        show: (_, row) => agreementText(row, by),
+        show: (_, row) => agreementText(row, by) + (isFlattered(row) ? "*" : ""),
       }),
       text("Outcome", "outcome", { show }),
       text("Why", "reason", { wide: true, ...wrapped }),
