@@ -3,6 +3,7 @@
 Where a test needs a winner, the times are synthetic, so that it does not depend on this machine.
 """
 
+import pickle
 import re
 import shlex
 import shutil
@@ -11,13 +12,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx.helper import make_node
 from onnx.numpy_helper import from_array
 
 import edgeprof as api
 from edgeprof.measure.tune.precision import Quantising
-from edgeprof.runtimes.onnxruntime import rewriter
+from edgeprof.runtimes.onnxruntime import rewriter, rewriting
 from tests.support.cli import edgeprof
-from tests.support.models import perceptron
+from tests.support.models import perceptron, save_model, tensor
 from tests.tuning.conftest import FIXED, by_precision, fragile_model, samples
 
 
@@ -67,6 +69,23 @@ def test_a_fragile_layer_takes_the_milder_scheme_where_that_beats_float(take):
     products = [node for node in onnx.load(winner["model"]).graph.node if "MatMul" in node.op_type]
     assert [node.op_type for node in products if "layer.1" in node.name] == ["MatMulNBits"]
     assert [node.op_type for node in products].count("MatMulInteger") == 3
+
+
+def test_a_fragile_convolution_between_quantised_ones_is_ranked_worst():
+    """ONNX Runtime would by itself quantise it again, and sparing it would seem to mend nothing."""
+    draw = np.random.default_rng(0)
+    weights = {f"w{n}": draw.normal(0, 0.25, (16, 16, 1, 1)).astype("f") for n in range(4)}
+    weights["w0"][0], weights["w1"][:, 0] = 0, 300
+    nodes = [make_node("Conv", [f"x{n}", f"w{n}"], [f"x{n + 1}"], f"conv{n}") for n in range(4)]
+    ports = ([tensor(name, (1, 16, 8, 8))] for name in ("x0", "x4"))
+    rewriting.prepare(
+        save_model(Path("m.onnx"), nodes, *ports, weights), prepared := Path("p.onnx")
+    )
+    Path("0.inputs").write_bytes(pickle.dumps({"x0": draw.normal(size=(1, 16, 8, 8)).astype("f")}))
+
+    errors = rewriting.noise(prepared, "static int8", False, [[n.name] for n in nodes], False)
+
+    assert errors.pop(1) > 100 * max(errors)
 
 
 def test_the_search_and_the_judging_share_no_sample():

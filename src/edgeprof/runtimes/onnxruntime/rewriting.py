@@ -246,7 +246,10 @@ def _outputs(model: Path, runs: Iterator[dict[str, Any]]) -> Iterator[Any]:
     """All the numbers that each run gives, but for a language model's cache."""
     import onnxruntime as ort
 
-    session = ort.InferenceSession(model, providers=["CPUExecutionProvider"])
+    skipped = ["WeightBiasQuantization"]  # It would quantise a spared layer after all.
+    session = ort.InferenceSession(
+        model, providers=["CPUExecutionProvider"], disabled_optimizers=skipped
+    )
     names = [each.name for each in session.get_outputs() if "present" not in each.name]
     for run in runs:
         arrays = (each for each in session.run(names, run) if isinstance(each, np.ndarray))
