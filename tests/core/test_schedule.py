@@ -1,7 +1,7 @@
 """The experiment's schedule, on a runtime that only pretends to take time."""
 
 import signal
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from itertools import pairwise
 from unittest import mock
@@ -157,10 +157,22 @@ def test_the_budget_is_kept(run_s, budget_s, measure, world):
 
 
 def test_a_budget_too_short_for_a_profile_keeps_the_latency_and_says_so(measure, world):
-    [capture] = measure(4.0, budget_s=10).captures
+    [capture] = measure(3.0, budget_s=10).captures
 
     assert world.now_s <= 10
     assert "no-operators" in note_codes(capture)
+
+
+@pytest.mark.parametrize("run_s", [0.01, 0.3, 20.0])
+def test_the_second_run_after_loading_is_never_counted(run_s, measure):
+    """On ONNX Runtime it has thousands of page faults, which no later run has."""
+    [capture] = measure(run_s).captures
+
+    loads = defaultdict(list)
+    for run in sorted(capture.runs, key=lambda run: run.start_ns):
+        loads[run.round, run.process].append(run.phase)
+    assert {phase for phases in loads.values() for phase in phases[:2]} == {"warmup"}
+    assert {phases[-1] for phases in loads.values()} == {"timed", "profiled"}
 
 
 def test_with_no_budget_a_slow_model_still_gets_a_verdict(measure):
@@ -181,7 +193,7 @@ def test_with_no_budget_a_very_slow_model_gives_up_its_later_profiles_for_a_verd
 @pytest.mark.parametrize("slack", [1.0, 1.1, 1.3, 1.6, 2.5])
 def test_a_budget_that_can_hold_a_verdict_gets_one(measure, world, run_s, slack):
     # Each half of a round warms up and runs one block, and only the first round needs both.
-    runs = 2 if run_s >= 0.25 else 3 + min(max(4, 0.04 / run_s), 250) + min(0.03 / run_s, 250)
+    runs = 3 if run_s >= 0.25 else 3 + min(max(4, 0.04 / run_s), 250) + min(0.03 / run_s, 250)
     half_s = 0.05 + runs * run_s
     budget_s = slack * 2 * (5 * (0.2 + half_s) + half_s + 2 * run_s)
 

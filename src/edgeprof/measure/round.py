@@ -117,10 +117,10 @@ class LoadedModel:
             self.steps = {name: Step(run) for name, run in process.steps().items()}
             for step in self.steps.values():
                 self._warm_up(step, 1)
-                if step.pass_s < _SLOW_RUN_S:
-                    self._warm_up(step, 2)
-                    if not profiled and step.pass_s < _WARM_UP_S:
-                        self._warm_up(step, step.runs_in(_WARM_UP_S))
+                # The second run is cold too: ONNX Runtime then first touches its planned memory.
+                self._warm_up(step, 2 if step.pass_s < _SLOW_RUN_S else 1)
+                if not profiled and step.pass_s < _WARM_UP_S:
+                    self._warm_up(step, step.runs_in(_WARM_UP_S))
 
     @property
     def pass_s(self) -> float:
@@ -381,7 +381,7 @@ class Round:
     def _has_time_to_profile(self, models: Sequence[LoadedModel]) -> bool:
         if not self.budget.affords_profile:
             return False
-        needed_s = sum(model.load_ns / 1e9 + 2 * model.pass_s for model in models)
+        needed_s = sum(model.load_ns / 1e9 + 3 * model.pass_s for model in models)
         is_cheap = needed_s < 1  # Not worth losing the operators for.
         is_bound = self.budget.is_strict and not self.options.sustain_s
         # Under emulation times mean nothing, and the operators are the whole point.
