@@ -57,6 +57,28 @@ def test_the_fragile_layer_stays_in_float_and_the_result_is_as_stated(take, tmp_
     assert again.json["comparisons"][0]["outputs"]["sqnr_db"] == pytest.approx(outputs["sqnr_db"])
 
 
+def test_a_busy_spell_does_not_decide_between_the_copies_of_one_scheme(take, monkeypatch):
+    """Quantised copies are slow until their layers are ranked, and again in the fresh rounds."""
+    slowdown = [1.8]
+
+    def from_then_on(method, factor):
+        real = getattr(Quantising, method)
+        monkeypatch.setattr(Quantising, method, lambda *a: slowdown.append(factor) or real(*a))
+
+    from_then_on("_gains", 1)
+    from_then_on("judge", 1.25)
+    take(lambda variant: min(by_precision(variant) * slowdown[-1], 40))
+    floor = ("--input", samples(8), "--min", "sqnr=10")
+    model = perceptron("model.onnx", layers=4, width=64)
+
+    result = edgeprof("tune", model, *floor, *FIXED, "--json").json
+
+    speedups = {each["label"]: each["speedup"] for each in result["candidates"]}
+    assert result["winner"]["label"] == "dynamic int8"
+    assert speedups["dynamic int8"] == pytest.approx(40 / 12 / 1.25)
+    assert speedups["dynamic int8 with 1 layer in float"] == pytest.approx(40 / 19 / 1.25)
+
+
 def test_a_fragile_layer_takes_the_milder_scheme_where_that_beats_float(take):
     take(lambda variant: by_precision(variant, in_blocks=7))
     model = fragile_model("model.onnx", 256, np.s_[:128])  # The huge weights fill one block.
@@ -83,7 +105,8 @@ def test_a_fragile_convolution_between_quantised_ones_is_ranked_worst():
     )
     Path("0.inputs").write_bytes(pickle.dumps({"x0": draw.normal(size=(1, 16, 8, 8)).astype("f")}))
 
-    errors = rewriting.noise(prepared, "static int8", False, [[n.name] for n in nodes], False)
+    seven_bits = True  # Eight would overflow on a CPU without VNNI.
+    errors = rewriting.noise(prepared, "static int8", seven_bits, [[n.name] for n in nodes], False)
 
     assert errors.pop(1) > 100 * max(errors)
 

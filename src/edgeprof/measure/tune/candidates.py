@@ -41,6 +41,7 @@ class Candidate:
     changed: dict[str, str] = field(default_factory=dict)  # The settings that are not the start's.
     spared: tuple[str, ...] = ()  # The layers that its scheme leaves out.
     blended: tuple[str, ...] = ()  # Those of them that take a milder scheme. The rest are float.
+    scheme: str = ""  # Only of a quantised copy itself, and not of the changes on top of it.
     label: str = ""
     prepared: PreparedVariant | None = None
     threads: int = 1
@@ -61,9 +62,11 @@ class Candidate:
     def lose(self, outcome: Outcome, reason: str) -> None:
         self.outcome, self.reason = outcome, reason
 
-    def builds_on(self, other: "Candidate") -> bool:
-        """Whether its gain was measured from the other's, directly or through further ones."""
-        return self.reference is other or bool(self.reference and self.reference.builds_on(other))
+    def moves_with(self, other: "Candidate") -> bool:
+        """Whether it was timed on top of the other, or beside it as a copy of the same scheme."""
+        if self.scheme and self.scheme == other.scheme:
+            return self is not other
+        return self.reference is other or bool(self.reference and self.reference.moves_with(other))
 
     @property
     def is_judged(self) -> bool:

@@ -58,7 +58,7 @@ def conclude(search: Search, favourite: Candidate, proof: Proof) -> Tuning:
         speedup = proof.comparison.speedup.value
         factor = speedup / math.exp(favourite.speed_gain) if speedup else 1
         known[favourite] = _confirmed(known[favourite], proof.summaries[-1], speedup)
-        known |= {c: _rescaled(row, factor) for c, row in known.items() if c.builds_on(favourite)}
+        known |= {c: _rescaled(row, factor) for c, row in known.items() if c.moves_with(favourite)}
     rows = sorted(known.values(), key=lambda row: _best_first(row, trials.goal))
     by = next((_KEYS[floor.name] for floor in trials.floors), "sqnr_db")
     remarks = list(search.remarks)
@@ -202,7 +202,7 @@ def _confirmed(row: Trial, summary: Summary, speedup: float | None) -> Trial:
 
 
 def _rescaled(row: Trial, factor: float) -> Trial:
-    """It was timed against the favourite, so it moves with that one's confirmed speed."""
+    """Keeps its distance from the favourite, whose speed the fresh rounds have corrected."""
     if not row.speedup:
         return row
     latency_us = row.latency_us and row.latency_us / factor

@@ -77,6 +77,7 @@ class Quantising:
         name = f"{scheme.name} with {parts}" if parts else scheme.name
         trials.report(f"making {name}")
         candidate = trials.add(self._base.after(Change({}, name), self._base.model))
+        candidate.scheme = scheme.name
         candidate.spared, candidate.blended = tuple(spared), tuple(blended)
         candidate.settings |= scheme.sparing_settings if spared else {}
         try:
@@ -112,7 +113,8 @@ class Quantising:
             trials.report(f"timing {plural(len(entries) - 1, 'quantised model')}")
             sides = trials.round(entries)
             for candidate in list(sides)[1:]:
-                candidate.reference = self._base
+                if not number:
+                    candidate.reference, candidate.readings = self._base, []
                 trials.record(candidate, pair := Pair(sides[self._base], sides[candidate]))
                 if not number and not candidate.outcome:
                     trials.screen(candidate, pair)
@@ -159,7 +161,8 @@ class Quantising:
                     checked(rungs[count].spared, blended)
         except OutOfTimeError:
             pass  # Those that were made are still worth timing.
-        self._time(copies, _TIMING_ROUNDS)
+        if copies:  # The whole copy is timed afresh, since only the same rounds compare fairly.
+            self._time([whole, *copies], _TIMING_ROUNDS)
 
     def _later_build_s(self, scheme: Scheme) -> float:
         """The first copy may have paid for a calibration, which the others reuse."""
