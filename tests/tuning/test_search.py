@@ -179,6 +179,8 @@ def test_a_candidate_that_builds_on_the_winner_moves_with_its_confirmed_speed(tu
 
     assert rows["a=1"]["speedup"] == pytest.approx(1 / 0.8, rel=0.02)
     assert rows["a=1, b=1"]["speedup"] == pytest.approx(1 / 0.8 / 0.985, rel=0.02)
+    start_us = [rows[label]["latency_us"] * rows[label]["speedup"] for label in ("a=1", "a=1, b=1")]
+    assert start_us[0] == pytest.approx(start_us[1])
 
 
 def test_the_budget_is_kept_by_leaving_candidates_untried(tune, monkeypatch):

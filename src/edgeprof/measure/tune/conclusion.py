@@ -57,8 +57,9 @@ def conclude(search: Search, favourite: Candidate, proof: Proof) -> Tuning:
     if proof.comparison:
         speedup = proof.comparison.speedup.value
         factor = speedup / math.exp(favourite.speed_gain) if speedup else 1
-        known[favourite] = _confirmed(known[favourite], proof.summaries[-1], speedup)
-        known |= {c: _rescaled(row, factor) for c, row in known.items() if c.moves_with(favourite)}
+        known[favourite] = confirmed = _confirmed(known[favourite], proof.summaries[-1], speedup)
+        moved = (each for each in trials.candidates if each.moves_with(favourite))
+        known |= {each: _rescaled(known[each], factor, confirmed) for each in moved}
     rows = sorted(known.values(), key=lambda row: _best_first(row, trials.goal))
     by = next((_KEYS[floor.name] for floor in trials.floors), "sqnr_db")
     remarks = list(search.remarks)
@@ -201,12 +202,13 @@ def _confirmed(row: Trial, summary: Summary, speedup: float | None) -> Trial:
     return replace(row, latency_us=_latency_us(summary), memory_bytes=peak_bytes, speedup=speedup)
 
 
-def _rescaled(row: Trial, factor: float) -> Trial:
+def _rescaled(row: Trial, factor: float, favourite: Trial) -> Trial:
     """Keeps its distance from the favourite, whose speed the fresh rounds have corrected."""
-    if not row.speedup:
+    if not (row.speedup and favourite.speedup):
         return row
-    latency_us = row.latency_us and row.latency_us / factor
-    return replace(row, speedup=row.speedup * factor, latency_us=latency_us)
+    speedup = row.speedup * factor
+    latency_us = favourite.latency_us and favourite.latency_us * favourite.speedup / speedup
+    return replace(row, speedup=speedup, latency_us=latency_us)
 
 
 def _with_frontiers(rows: Sequence[Trial], by: str) -> Iterator[Trial]:
