@@ -85,7 +85,8 @@ def test_a_fixed_setting_is_left_alone(tune):
 
 
 def test_among_equals_fewer_threads_win(tune):
-    world = World(times={"threads=8": 0.5, "threads=2": 0.503, "threads=4": 0.499})
+    """Without noise, which could lift the 0.8% that four threads gain past the 1% they need."""
+    world = World(times={"threads=8": 0.5, "threads=2": 0.503, "threads=4": 0.499}, spread=0)
 
     assert tune(world, "--json").json["winner"]["settings"] == {"threads": "2"}
 
