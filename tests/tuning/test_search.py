@@ -252,9 +252,9 @@ def test_what_makes_no_sense_is_refused(tune, tmp_path, flags, cause):
 def test_a_copy_that_few_samples_flatter_does_not_push_out_its_safer_neighbours():
     scheme, quantising = Scheme("int8", {}), Quantising(None, None, None, 0)
     for spared, kl in (("", 0.01), ("a", 0.04), ("ab", 0.03)):
-        candidate = Candidate(None, {}, spared=tuple(spared), readings=[None])
+        candidate = Candidate(None, {}, spared=tuple(spared), scheme=scheme, readings=[None])
         candidate.agreement = OutputAgreement(verdict="close", message="", kl=kl)
-        quantising.made[candidate] = scheme
+        quantising.made.append(candidate)
 
     assert [len(c.spared) for c in sorted(quantising.made, key=quantising._risk)] == [2, 1, 0]
 

@@ -12,6 +12,7 @@ from edgeprof.analysis.results.tuning import Outcome
 from edgeprof.analysis.statistics import SAME_WITHIN
 from edgeprof.measure.round import PreparedVariant
 from edgeprof.runtimes.settings import UNSET
+from edgeprof.runtimes.tuning import Scheme
 
 # As log ratios: what a further change must gain to be worth it, and twice the threads.
 _WORTH_A_CHANGE, _WORTH_TWICE_THE_THREADS = SAME_WITHIN, SAME_WITHIN / 2
@@ -41,7 +42,7 @@ class Candidate:
     changed: dict[str, str] = field(default_factory=dict)  # The settings that are not the start's.
     spared: tuple[str, ...] = ()  # The layers that its scheme leaves out.
     blended: tuple[str, ...] = ()  # Those of them that take a milder scheme. The rest are float.
-    scheme: str = ""  # Only of a quantised copy itself, and not of the changes on top of it.
+    scheme: Scheme | None = None  # Of a quantised copy itself, and not of changes on top of it.
     label: str = ""
     prepared: PreparedVariant | None = None
     threads: int = 1

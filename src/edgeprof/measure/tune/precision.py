@@ -36,7 +36,7 @@ class Quantising:
 
     def __init__(self, trials: Trials, base: Candidate, rewriter: Rewriter, until_s: float) -> None:
         self._trials, self._base, self._rewriter, self._until_s = trials, base, rewriter, until_s
-        self.made: dict[Candidate, Scheme] = {}
+        self.made: list[Candidate] = []
         self._build_s: dict[str, float] = {}
 
     @property
@@ -49,14 +49,14 @@ class Quantising:
 
     def search(self, schemes: Sequence[Scheme]) -> None:
         """Tries each scheme on all layers, and then spares layers in those that gain most."""
-        trials, whole = self._trials, dict[Candidate, Scheme]()
+        trials, whole = self._trials, list[Candidate]()
         for scheme in schemes:
             if self._left_s > (len(whole) + 2) * 2 * trials.round_s:
-                whole[self._build(scheme, ())] = scheme
+                whole.append(self._build(scheme, ()))
             else:
                 trials.add(self._base.after(Change({}, scheme.name), self._base.model))
-        self._check(list(whole))
-        self._time(list(whole), _TIMING_ROUNDS - 1)
+        self._check(whole)
+        self._time(whole, _TIMING_ROUNDS - 1)
         usable = [c for c in whole if c.readings and c.outcome in (None, "below-floor")]
         for candidate in sorted(usable, key=Candidate.rank):
             best = min([self._base, *self._passing], key=Candidate.rank)
@@ -66,7 +66,7 @@ class Quantising:
                 if each is not candidate
             )
             if candidate.rank(2 * SAME_WITHIN) < best.rank() and not is_surpassed:
-                self._refine(whole[candidate], candidate)
+                self._refine(candidate)
 
     def _build(
         self, scheme: Scheme, spared: Sequence[str], blended: Sequence[str] = ()
@@ -77,14 +77,14 @@ class Quantising:
         name = f"{scheme.name} with {parts}" if parts else scheme.name
         trials.report(f"making {name}")
         candidate = trials.add(self._base.after(Change({}, name), self._base.model))
-        candidate.scheme = scheme.name
+        candidate.scheme = scheme
         candidate.spared, candidate.blended = tuple(spared), tuple(blended)
         candidate.settings |= scheme.sparing_settings if spared else {}
         try:
             candidate.model = self._rewriter.quantised(
                 scheme, spared, trials.left_s, blends=bool(blended)
             )
-            self.made[candidate] = scheme
+            self.made.append(candidate)
         except InputError as error:
             candidate.lose("failed", f"It failed: {error.message}.")
         self._build_s.setdefault(scheme.name, time.monotonic() - started_s)
@@ -121,8 +121,10 @@ class Quantising:
             trials.leader = min(self._passing, key=Candidate.rank, default=None)
             entries = {c: entries[c] for c in sides if not (c.spared and c.outcome)}
 
-    def _refine(self, scheme: Scheme, whole: Candidate) -> None:
+    def _refine(self, whole: Candidate) -> None:
         """Finds by bisection how many of the worst layers must be spared to reach the floor."""
+        scheme = whole.scheme
+        assert scheme
         build_s = self._later_build_s(scheme)
         groups = _grouped(list(scheme.layers), int(_PROBING_SHARE * self._left_s / build_s))
         if len(groups) < 2:
@@ -175,9 +177,9 @@ class Quantising:
 
     def _milder_layers(self, scheme: Scheme) -> Collection[str]:
         """Those that its milder scheme takes. There are none unless that scheme beats float."""
-        for candidate, own in self.made.items():
-            is_milder = own.name == scheme.milder and not candidate.spared and candidate.readings
-            if is_milder and candidate.own_gain > SAME_WITHIN:
+        for candidate in self.made:
+            gains = not candidate.spared and candidate.readings and candidate.own_gain > SAME_WITHIN
+            if gains and (own := candidate.scheme) and own.name == scheme.milder:
                 return own.layers
         return ()
 
@@ -211,7 +213,7 @@ class Quantising:
         bolder = (
             each
             for each in self._passing
-            if self.made[each] is self.made[candidate]
+            if each.scheme is candidate.scheme
             and len(each.spared) <= len(candidate.spared)
             and bool(each.blended) >= bool(candidate.blended)
         )
